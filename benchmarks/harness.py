@@ -1,0 +1,67 @@
+"""Times whole processes and prints Markdown tables."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+DATA = Path(__file__).parent / ".data"
+QUICK = "--quick" in sys.argv
+TIDEGAUGE = [sys.executable, "-m", "tidegauge"]
+NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "GX_ANALYTICS_ENABLED": "false",
+    "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
+    "SODA_CORE_TELEMETRY_ENABLED": "false",
+}
+
+
+@dataclass
+class Timing:
+    seconds: float
+    cpu: float
+    megabytes: float
+
+    def __str__(self):
+        return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
+
+
+def timed(command, *, repeat=3, before=None, cwd=None, statuses=(0, 1)):
+    """The fastest of `repeat` runs of a whole process. `before` resets state, untimed."""
+    timings = []
+    for _ in range(repeat):
+        if before:
+            before()
+        with tempfile.TemporaryFile() as output:
+            started = time.perf_counter()
+            process = subprocess.Popen(
+                [str(part) for part in command],
+                cwd=cwd,
+                env=os.environ | NO_TELEMETRY,
+                stdout=output,
+                stderr=output,
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - started
+            output.seek(0)
+            printed = output.read().decode(errors="replace")
+        if os.waitstatus_to_exitcode(status) not in statuses or "Traceback" in printed:
+            raise SystemExit(f"{command} failed:\n{printed[-2000:]}")
+        timings.append(Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
+    return min(timings, key=lambda timing: timing.seconds)
+
+
+def python(code):
+    return [sys.executable, "-c", code]
+
+
+def header(*names):
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -1,0 +1,42 @@
+"""Finds what broke in a table before its users do."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tidegauge.errors import CheckFailedError, TidegaugeError
+
+if TYPE_CHECKING:
+    from tidegauge.api import check
+    from tidegauge.results import Finding, Incident, Run, TableResult
+
+# Imported on first use, so that `import tidegauge` and `--help` load no engine.
+_HOMES = {
+    "check": "api",
+    "backtest": "backtesting",
+    "detect": "series",
+    "monitor": "monitoring",
+    "outliers": "transform",
+    "profile": "profiling",
+    "publish": "publishing",
+    "validate": "validation",
+    "Finding": "results",
+    "Incident": "results",
+    "Run": "results",
+    "TableResult": "results",
+}
+
+__all__ = [
+    "CheckFailedError",
+    "Finding",
+    "Incident",
+    "Run",
+    "TableResult",
+    "TidegaugeError",
+    "check",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tidegauge' has no attribute {name!r}")
+    return getattr(import_module(f"tidegauge.{_HOMES[name]}"), name)

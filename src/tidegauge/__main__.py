@@ -1,0 +1,3 @@
+from tidegauge.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""tidegauge.yml as pydantic models."""

@@ -1,0 +1,54 @@
+"""Settings of the detector, and the events that it should not learn from."""
+
+from datetime import date, datetime
+from typing import Literal
+
+from pydantic import Field
+
+from tidegauge.config.values import Duration, Model, Names, Number
+
+
+class Period(Model):
+    start: date | datetime = Field(alias="from")
+    """A date or a wall-clock time in the table's zone."""
+    end: date | datetime | None = Field(None, alias="to")
+    """The last day or moment; the first, if left out."""
+
+
+class Event(Period):
+    """A known unusual period. It is neither alerted on nor learned from; an outage still shows."""
+
+    name: str = "event"
+    repeat: Literal["yearly", "monthly", "weekly"] | None = None
+    tables: Names = Field(default_factory=lambda: ["*"])
+
+
+class Detection(Model):
+    """How a series is judged. Valid at the top, for a table and for each metric."""
+
+    method: Literal["auto", "zscore", "mad", "iqr", "percentile", "change"] = "auto"
+    sensitivity: Literal["low", "medium", "high"] = "medium"
+    """`high` gives more alerts, `low` fewer."""
+    threshold: Number | None = Field(None, gt=0)
+    """A number of deviations, in place of `sensitivity`; for a classic method, its own limit."""
+    range_scale: float = Field(1, gt=0)
+    """Multiplies the width of the expected range."""
+    window: int | None = Field(None, ge=2)
+    """How many earlier points a classic method compares with."""
+    season: Literal["weekday", "hour", "hour_of_week"] | None = None
+    """Makes a classic method compare like with like."""
+    direction: Literal["both", "up", "down"] = "both"
+    min_change: Number | None = Field(None, ge=0)
+    """The least change from the expected value that counts, as a share of it."""
+    max_drop: Number | None = Field(None, ge=0)
+    """A fall within this share of the expected value is never flagged."""
+    max_rise: Number | None = Field(None, ge=0)
+    """A rise within this share of the expected value is never flagged."""
+    consecutive: int = Field(1, ge=1)
+    """Flag only once this many buckets in a row are out of range."""
+    min_history: int = Field(7, ge=3)
+    """How many earlier buckets a verdict needs."""
+    training: Duration | None = None
+    """Learn from no more than this much history."""
+    exclude: list[Period] = Field(default_factory=list)
+    """Periods that are neither judged nor learned from."""

@@ -1,0 +1,88 @@
+"""The whole of tidegauge.yml. Flags, Python arguments and dbt build the same model."""
+
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, Field, PrivateAttr, field_validator
+
+from tidegauge.config.alerts import AlertSettings
+from tidegauge.config.detection import Event
+from tidegauge.config.sources import Source
+from tidegauge.config.table import TableSettings
+from tidegauge.config.values import Duration
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Config(TableSettings, AlertSettings):
+    source: Source | None = None
+    """A file, folder, glob, database URL or dbt project."""
+    sources: dict[str, Source] = Field(default_factory=dict)
+    tables: dict[str, TableSettings] = Field(default_factory=dict)
+    """By name or pattern. All that match apply, the more specific last. Empty means all tables."""
+    events: list[Event] = Field(default_factory=list)
+    environment: str = "default"
+    """Environments never share history or alerts."""
+    store: str | None = None
+    """A folder, a SQLite file or a URL. `.tidegauge/` beside the config if left out."""
+    retention: Duration | None = None
+    """Delete older history and resolved incidents. Nothing is deleted if left out."""
+    workers: int = Field(4, ge=1, le=64)
+    """Tables checked at a time."""
+
+    _folder: Path = PrivateAttr(default_factory=Path)
+    _overrides: TableSettings | None = PrivateAttr(None)
+
+    @field_validator("source", mode="before", json_schema_input_type=Source | str | None)
+    @classmethod
+    def _source(cls, value: Any) -> Any:
+        return {"url": str(value)} if isinstance(value, str | Path) else value
+
+    @field_validator("sources", mode="before", json_schema_input_type=dict[str, Source | str])
+    @classmethod
+    def _sources(cls, value: Any) -> Any:
+        return {k: cls._source(v) for k, v in value.items()} if isinstance(value, dict) else value
+
+    @field_validator("tables", mode="before")
+    @classmethod
+    def _tables(cls, value: Any) -> Any:
+        value = dict.fromkeys(value) if isinstance(value, list) else value
+        return {k: v or {} for k, v in value.items()} if isinstance(value, dict) else value
+
+    @property
+    def folder(self) -> Path:
+        """What relative paths start from."""
+        return self._folder
+
+    def settings_for(self, *names: str, source: str | None = None) -> TableSettings:
+        """The defaults, then each entry that matches one of a table's names, then the flags."""
+        own = self.model_fields_set & TableSettings.model_fields.keys() - {"source"}
+        settings = TableSettings.model_construct(**{key: getattr(self, key) for key in own})
+        for pattern in sorted(self.tables, key=lambda p: ("*" not in p, len(p.replace("*", "")))):
+            entry = self.tables[pattern]
+            if entry.source in (None, source) and any(matches(name, pattern) for name in names):
+                settings = merged(settings, entry)
+        return merged(settings, self._overrides) if self._overrides else settings
+
+
+def matches(name: str, pattern: str) -> bool:
+    """In any letter case, with `*`, and with leading qualifiers left out."""
+    name, pattern = name.casefold(), pattern.casefold().replace("[", "[[]").replace("?", "[?]")
+    return fnmatchcase(name, pattern) or fnmatchcase(name, f"*.{pattern}")
+
+
+def merged(base: M, over: BaseModel) -> M:
+    """`base` with whatever `over` sets. Maps and nested settings merge key by key."""
+
+    def merge(old: Any, new: Any) -> Any:
+        if isinstance(old, BaseModel) and isinstance(new, BaseModel):
+            return merged(old, new)
+        if isinstance(old, dict) and isinstance(new, dict):
+            return old | {key: merge(old.get(key), value) for key, value in new.items()}
+        return new
+
+    keys = over.model_fields_set
+    return base.model_copy(
+        update={key: merge(getattr(base, key, None), getattr(over, key)) for key in keys}
+    )

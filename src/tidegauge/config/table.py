@@ -1,0 +1,203 @@
+"""The settings of one table. Each can also stand at the top of the config, as a default."""
+
+from typing import Any, Literal, Self
+
+from pydantic import ConfigDict, Field, model_validator
+
+from tidegauge.config.detection import Detection
+from tidegauge.config.files import FileOptions
+from tidegauge.config.rules import ColumnRules, TableRules
+from tidegauge.config.values import Duration, Every, Model, Names, Number, Zone
+from tidegauge.results import Severity, Strength
+
+Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+
+
+class Scope(Model):
+    """Which rows are measured, and in which buckets. Any check can override its table's."""
+
+    time: str | None = None
+    """The column that says when a row came to be; `none` for snapshots. Found if left out."""
+    where: str | None = None
+    """A SQL condition. On a check, `true` lifts the table's filter."""
+    every: Every | None = None
+    """The bucket: `hour`, `day`, `week`, `month`, or a length such as `15m`."""
+
+
+class Bounds(Model):
+    min: Number | None = None
+    max: Number | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError("min is above max, so nothing could pass. Swap them")
+        return self
+
+
+class TimedBounds(Bounds):
+    """Bounds for the buckets that start on these days and at these hours."""
+
+    days: list[Weekday] | Literal["weekdays", "weekends"] | None = None
+    hours: list[int] | None = None
+
+
+class MetricCheck(Detection, Scope, Bounds):
+    """How one metric is judged in each bucket. `false` switches it off; `true` switches it on."""
+
+    enabled: bool = True
+    learn: bool | None = None
+    """Judge against history too. With bounds, off unless a detector setting is given."""
+    when: list[TimedBounds] = Field(default_factory=list)
+    """Other bounds for some weekdays or hours. The first match wins."""
+    tolerance: Number = Field(0, ge=0)
+    """How far past a bound still passes, as a share of the bound."""
+    by: Names = Field(default_factory=list)
+    """Columns or SQL expressions; each combination of their values gets its own series."""
+    severity: Severity | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _switch(cls, value: Any) -> Any:
+        return (
+            {"enabled": value is not False} if value is None or isinstance(value, bool) else value
+        )
+
+    @property
+    def bounded(self) -> bool:
+        return self.min is not None or self.max is not None or bool(self.when)
+
+    @property
+    def learns(self) -> bool:
+        tuned = bool(self.model_fields_set & Detection.model_fields.keys())
+        return (tuned or not self.bounded) if self.learn is None else self.learn
+
+
+class CustomMetric(MetricCheck):
+    sql: str
+    """One SQL aggregate, such as `sum(order_total)`."""
+    unit: Literal["count", "rate", "amount", "length", "seconds"] = "amount"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare(cls, value: Any) -> Any:
+        return {"sql": value} if isinstance(value, str) else value
+
+
+class ColumnSettings(ColumnRules):
+    """A column's rules, and a key for each metric to bound or tune, such as `null_rate`."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, MetricCheck] = Field(init=False)
+
+    private: bool = False
+    """Only counts and rates of this column leave the engine."""
+    role: Literal["number", "identifier", "category", "text", "other"] | None = None
+    """Decides which metrics are watched. Found if left out."""
+
+
+class Freshness(Model):
+    """`false` switches it off; a length such as `24h` is the limit."""
+
+    enabled: bool = True
+    limit: Duration | None = None
+    """The greatest age of the newest row. Learned if left out."""
+    warn: Duration | None = None
+    """A lower limit that only warns."""
+    time: str | None = None
+    """In place of the table's `loaded_at`."""
+    where: str | None = None
+    severity: Severity | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            return {"enabled": value}
+        return value if isinstance(value, dict | Freshness) else {"limit": value}
+
+
+class Policy(Model):
+    """Decides a table's status from its score, the percentage of evaluations that passed."""
+
+    success: float = Field(100, ge=0, le=100)
+    warning: float = Field(0, ge=0, le=100)
+    min_strength: Strength = "low"
+    """Weaker anomalies count as passed."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.warning > self.success:
+            raise ValueError("warning is above success. Set it lower")
+        return self
+
+
+class Checks(Scope):
+    """The metrics to judge in one scope."""
+
+    row_count: MetricCheck = Field(default_factory=MetricCheck)
+    segments: Names = Field(default_factory=list)
+    """Columns whose values each get their own row count."""
+    columns: dict[str, ColumnSettings] = Field(default_factory=dict)
+    metrics: dict[str, CustomMetric] = Field(default_factory=dict)
+
+
+class TableSettings(Checks, Detection, TableRules):
+    source: Any = None
+    """For a table, the name of one of `sources`."""
+    name: str | None = None
+    """The table's name in the source, where the key is only a label."""
+    loaded_at: str | None = None
+    """The column that freshness reads. The time column if left out."""
+    partition: str | None = None
+    """A partition column other than the time column, to bound in every query."""
+    timezone: Zone = "UTC"
+    holidays: str | None = None
+    """A country code such as `US`, or with a subdivision, `DE-BY`."""
+    delay: Duration | None = None
+    """How long after its end a bucket is complete. Learned if left out."""
+    history: Duration | None = None
+    """How far back the first run measures: 180 days or 30 buckets if left out."""
+    settles: Duration | None = None
+    """How long rows keep changing after they arrive."""
+    freshness: Freshness = Field(default_factory=Freshness)
+    schema_changes: bool = True
+    """Compare the columns with the previous run's."""
+    accept_columns: dict[str, str | None] | None = None
+    """The columns that should exist, with optional types. A change toward them is accepted."""
+    checks: list[Checks] = Field(default_factory=list)
+    """More checks, each with its own `time`, `where` or `every`."""
+    include_columns: Names = Field(default_factory=lambda: ["*"])
+    """Patterns of the columns that are watched without being named."""
+    exclude_columns: Names = Field(default_factory=list)
+    include_metrics: Names | None = None
+    """The column metrics that are watched without being named, in place of the usual ones."""
+    exclude_metrics: Names = Field(default_factory=list)
+    private: Names = Field(default_factory=list)
+    """Patterns of columns of which only counts and rates leave the engine."""
+    profile: Literal["incremental", "full"] = "incremental"
+    """`full` measures all history again on every run."""
+    sample: Number | None = Field(None, gt=0, le=1)
+    """The share of rows that column metrics read. Row counts and rules stay exact."""
+    batch_size: int = Field(30, ge=1)
+    """Columns to a query."""
+    max_segments: int = Field(100, ge=1, le=1000)
+    """The largest are kept and the rest pooled."""
+    file: FileOptions = Field(default_factory=FileOptions)
+    policy: Policy | None = None
+    severity: Severity | None = None
+    """For every finding of this table, in place of its strength."""
+    owner: Names = Field(default_factory=list)
+    subscribers: Names = Field(default_factory=list)
+    tags: Names = Field(default_factory=list)
+    description: str | None = None
+    runbook: str | None = None
+    channel: str | None = None
+    """The name of an alert route, or a Slack channel, for this table's alerts."""
+    remind: str | None = None
+    """In place of the route's `remind`."""
+    upstream: Names = Field(default_factory=list)
+    """The tables that this one is built from."""
+    schedule: str | None = None
+    """For `serve`: a cron expression in the table's zone, or an interval such as `1h`."""
+    paused: bool = False

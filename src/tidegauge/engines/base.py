@@ -1,0 +1,116 @@
+"""What every engine does. A subclass says only how it differs."""
+
+import re
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+from sqlglot import exp
+
+from tidegauge.config.files import FileOptions
+from tidegauge.engines.sql import Sql
+from tidegauge.engines.tables import Table
+from tidegauge.errors import QueryError
+
+Row = Sequence[Any]
+
+# Databases quote the value that they choked on, and that value may be personal.
+_QUOTED_VALUE = re.compile(r"""'.*'|".*\"""")
+_ABOUT_VALUES = re.compile("conver|cast|invalid input|pars(e|ing)|out of range|recogni", re.I)
+
+
+class Engine(ABC):
+    dialect: ClassVar[str]
+    functions: ClassVar[dict[str, str]] = {
+        # Seconds since 1970 as a double. Dates and wall-clock times count as if they were UTC.
+        "TG_EPOCH_OF_DATE": "EXTRACT(EPOCH FROM {0})",
+        "TG_EPOCH_OF_TIMESTAMP": "EXTRACT(EPOCH FROM {0})",
+        "TG_EPOCH_OF_INSTANT": "EXTRACT(EPOCH FROM {0})",
+        # The same from ISO text, with any offset applied; NULL where it is unreadable.
+        "TG_EPOCH_OF_TEXT": "EXTRACT(EPOCH FROM TRY_CAST({0} AS TIMESTAMPTZ))",
+        # Constants from 'YYYY-MM-DD' or 'YYYY-MM-DD HH:MM:SS' (UTC for an instant).
+        "TG_DATE": "CAST({0} AS DATE)",
+        "TG_TIMESTAMP": "CAST({0} AS TIMESTAMP)",
+        "TG_INSTANT": "CAST({0} AS TIMESTAMPTZ)",
+        "TG_DOUBLE": "CAST({0} AS DOUBLE)",
+        # A float as a double; NULL for NaN, infinities and sizes whose square would overflow.
+        "TG_FINITE": "CASE WHEN ABS({0}) < 1e150 THEN CAST({0} AS DOUBLE) END",
+        # Any scalar as text that compares exactly; booleans as `true` and `false`.
+        "TG_TEXT": "CAST({0} AS VARCHAR)",
+        "TG_LENGTH": "LENGTH({0})",
+        # A non-negative whole number from all arguments, the same in every run. NULLs hash too.
+        "TG_HASH": "HASH({all})",
+        # Whether the pattern {1} is found anywhere in the text {0}.
+        "TG_SEARCH": "REGEXP_MATCHES({0}, {1})",
+        "TG_COUNT_IF": "COUNT(CASE WHEN {0} THEN 1 END)",
+        "TG_STDDEV": "STDDEV_SAMP({0})",
+        # Aggregates: the interpolated and the nearest-rank quantile {1} of {0}.
+        "TG_QUANTILE": "PERCENTILE_CONT({1}) WITHIN GROUP (ORDER BY {0})",
+        "TG_QUANTILE_DISC": "PERCENTILE_DISC({1}) WITHIN GROUP (ORDER BY {0})",
+    }
+    """Native SQL for what transpiling gets wrong."""
+    supports_grouping_sets: ClassVar[bool] = True
+    max_expressions: ClassVar[int] = 500
+    """In one select list."""
+
+    identity: str
+    """The source without credentials. History belongs to it."""
+
+    def __init__(self) -> None:
+        self._local = threading.local()
+        self._connections: list[Any] = []
+
+    @abstractmethod
+    def connect(self) -> Any:
+        """A new connection: read-only, in UTC, with a timeout."""
+
+    @abstractmethod
+    def tables(self) -> list[str]:
+        """The names of all tables and views."""
+
+    @abstractmethod
+    def describe(self, name: str, options: FileOptions | None = None) -> Table:
+        """Raises `NoSuchTableError` for a table that is not there."""
+
+    @abstractmethod
+    def fetch(self, sql: str) -> list[Row]:
+        """Runs native SQL. Raises `QueryError`, or `TidegaugeError` if no query could work."""
+
+    @property
+    def connection(self) -> Any:
+        """Each thread has its own, since tables are checked several at a time."""
+        if getattr(self._local, "connection", None) is None:
+            self._local.connection = self.connect()
+            self._connections.append(self._local.connection)
+        return self._local.connection
+
+    def query(self, query: Sql) -> list[Row]:
+        return self.fetch(self.render(query))
+
+    def render(self, tree: Sql, *, pretty: bool = False) -> str:
+        root = exp.Paren(this=tree.copy())
+        for call in reversed(list(root.find_all(exp.Anonymous))):
+            if native := self.functions.get(call.name):
+                arguments = [self._generate(argument) for argument in call.expressions]
+                call.replace(exp.Var(this=native.format(*arguments, all=", ".join(arguments))))
+        return self._generate(root.this, pretty=pretty)
+
+    def _generate(self, tree: Sql, *, pretty: bool = False) -> str:
+        return tree.sql(self.dialect, copy=False, comments=False, pretty=pretty)
+
+    def close(self) -> None:
+        while self._connections:
+            self._connections.pop().close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def query_error(error: Exception) -> QueryError:
+    """A driver's error as one line, without the data that it may quote."""
+    line = (str(error).strip().splitlines() or [type(error).__name__])[0]
+    return QueryError(_QUOTED_VALUE.sub("a value", line) if _ABOUT_VALUES.search(line) else line)

@@ -1,0 +1,71 @@
+"""Builds SQL as trees. Names and values only ever enter a query through these."""
+
+from functools import lru_cache
+
+import sqlglot
+from sqlglot import exp
+
+from tidegauge.errors import TidegaugeError
+
+Sql = exp.Expr
+
+_WRITES = (exp.DML, exp.DDL, exp.Command, exp.Into, exp.Lock, exp.Drop, exp.Alter)
+
+
+@lru_cache(maxsize=1024)
+def _parsed(text: str) -> Sql:
+    return sqlglot.parse_one(text)
+
+
+def template(text: str, **values: Sql | str | float) -> Sql:
+    """Our own portable SQL, with each `:name` replaced by a tree or a literal.
+
+    Functions named `TG_…` are spelled by the engine; see `Engine.functions`.
+    """
+
+    def fill(node: Sql) -> Sql:
+        if not isinstance(node, exp.Placeholder):
+            return node
+        value = values[node.name]
+        if not isinstance(value, Sql):
+            return exp.convert(value)
+        return exp.Paren(this=value.copy()) if _is_operation(value) else value.copy()
+
+    return _parsed(text).transform(fill)
+
+
+def _is_operation(node: Sql) -> bool:
+    return isinstance(node, exp.Binary | exp.Predicate | exp.Not | exp.Neg)
+
+
+def name(identifier: str) -> exp.Identifier:
+    return exp.to_identifier(identifier, quoted=True)
+
+
+def parse_expression(text: str, dialect: str, what: str) -> Sql:
+    """A user's condition or aggregate. `what` names the setting in errors."""
+    node = _parse_one(text, dialect, what)
+    if not isinstance(node, exp.Condition | exp.Filter | exp.Window | exp.WithinGroup):
+        raise TidegaugeError(f"{what} must be one SQL expression, not a statement: {text}")
+    return node
+
+
+def parse_select(text: str, dialect: str, what: str) -> exp.Query:
+    """A user's query. Anything but a single SELECT is refused."""
+    node = _parse_one(text, dialect, what)
+    if not isinstance(node, exp.Query):
+        raise TidegaugeError(f"{what} must be a single SELECT.")
+    return node
+
+
+def _parse_one(text: str, dialect: str, what: str) -> Sql:
+    try:
+        parsed = sqlglot.parse(text, read=dialect)
+    except (sqlglot.errors.SqlglotError, RecursionError) as error:
+        details = getattr(error, "errors", None)
+        place = f' near "{details[0]["highlight"]}" on line {details[0]["line"]}' if details else ""
+        raise TidegaugeError(f"{what} is not valid SQL{place}. Check it: {text[:200]}") from None
+    nodes = [node for node in parsed if node and not isinstance(node, exp.Semicolon)]
+    if len(nodes) != 1 or nodes[0].find(*_WRITES):
+        raise TidegaugeError(f"{what} must be a single statement that only reads.")
+    return nodes[0]
