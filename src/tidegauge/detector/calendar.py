@@ -1,0 +1,149 @@
+"""What is known of each bucket apart from its value."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import date, datetime
+from functools import cached_property, lru_cache
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tidegauge.detector.verdicts import Floats, Indices, Mask
+from tidegauge.errors import TidegaugeError
+
+Times = NDArray[np.datetime64]
+
+HOUR, DAY, WEEK, MONTH = 3600, 86400, 604800, 2592000
+_EPOCH_WEEKDAY = 3  # 1 January 1970 was a Thursday
+
+
+class Span(Protocol):
+    @property
+    def start(self) -> date | datetime: ...
+    @property
+    def end(self) -> date | datetime | None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Calendar:
+    starts: Times
+    """Wall-clock times, in the order they happened: an hour repeats when clocks go back."""
+    step: int
+    """A bucket's nominal length in seconds; a month counts 30 days."""
+    holidays: str | None
+    exposure: Floats
+    """Each bucket's real length over the nominal one. Counts grow with it."""
+    events: Mask
+    excluded: Mask
+
+    @classmethod
+    def of(
+        cls,
+        starts: Times,
+        step: int,
+        *,
+        holidays: str | None = None,
+        exposure: Floats | None = None,
+        events: Mask | None = None,
+        excluded: Mask | None = None,
+    ) -> Self:
+        nowhere = np.zeros(len(starts), bool)
+        return cls(
+            np.asarray(starts, "datetime64[s]"),
+            int(step),
+            holidays,
+            np.ones(len(starts)) if exposure is None else np.asarray(exposure, float),
+            nowhere if events is None else np.asarray(events, bool),
+            nowhere if excluded is None else np.asarray(excluded, bool),
+        )
+
+    @cached_property
+    def holiday(self) -> Mask:
+        """The buckets of a day or less that fall on a public holiday."""
+        return holiday_mask(self.starts, self.holidays) & (self.step <= DAY)
+
+    @cached_property
+    def seconds(self) -> Indices:
+        return self.starts.astype(np.intp)
+
+    @cached_property
+    def weekday(self) -> Indices:
+        """Monday is 0."""
+        return (self.seconds // DAY + _EPOCH_WEEKDAY) % 7
+
+    @cached_property
+    def hour(self) -> Indices:
+        return self.seconds % DAY // HOUR
+
+
+def holiday_mask(starts: Times, holidays: str | None) -> Mask:
+    """Which times fall on a public holiday of a country or region, such as US or DE-BY."""
+    days = np.asarray(starts, "datetime64[D]")
+    if not holidays or not len(days):
+        return np.zeros(len(days), bool)
+    years = np.unique(days.astype("datetime64[Y]")).astype(int) + 1970
+    return np.isin(days, np.concatenate([_holidays_in(holidays, int(year)) for year in years]))
+
+
+@lru_cache(maxsize=512)
+def _holidays_in(code: str, year: int) -> Times:
+    import holidays
+
+    country, _, region = code.strip().upper().replace("_", "-").partition("-")
+    try:
+        days = holidays.country_holidays(country, subdiv=region or None, years=year)
+    except NotImplementedError:
+        raise TidegaugeError(
+            f'There is no holiday calendar "{code}". '
+            "Give an ISO country code, with a region if needed, such as US, GB or DE-BY."
+        ) from None
+    return np.array(list(days), "datetime64[D]")
+
+
+def period_mask(starts: Times, step: int, periods: Iterable[Span]) -> Mask:
+    """Which buckets overlap any of the periods. A date covers its whole day."""
+    starts = np.asarray(starts, "datetime64[s]")
+    mask = np.zeros(len(starts), bool)
+    if not len(starts):
+        return mask
+    if step == MONTH and (starts == starts.astype("datetime64[M]")).all():
+        ends = (starts.astype("datetime64[M]") + 1).astype("datetime64[s]")
+    else:
+        ends = starts + np.timedelta64(step, "s")
+    for period in periods:
+        last = period.end or period.start
+        rest = np.timedelta64(0 if isinstance(last, datetime) else DAY - 1, "s")
+        repeat = getattr(period, "repeat", None)
+        firsts, lasts = _occurrences(_moment(period.start), _moment(last), repeat, starts)
+        latest = np.searchsorted(firsts, ends) - 1
+        mask |= (latest >= 0) & (lasts[latest] + rest >= starts)
+    return mask
+
+
+def _moment(when: date | datetime) -> np.datetime64:
+    return np.datetime64(when.replace(tzinfo=None) if isinstance(when, datetime) else when, "s")
+
+
+def _occurrences(
+    first: np.datetime64, last: np.datetime64, repeat: str | None, starts: Times
+) -> tuple[Times, Times]:
+    """The first and last moments of a period's repeats, before and after it, around `starts`."""
+    if repeat is None:
+        return np.array([first]), np.array([last])
+    unit, stride = {"weekly": ("D", 7), "monthly": ("M", 1), "yearly": ("M", 12)}[repeat]
+    marks = np.array([starts.min(), starts.max(), first, last]).astype(f"datetime64[{unit}]")
+    low, high, begun, ended = marks.astype(int)
+    moves = np.arange((low - ended) // stride - 1, (high - begun) // stride + 3) * stride
+    if unit == "D":
+        return first + moves.astype("timedelta64[D]"), last + moves.astype("timedelta64[D]")
+    return _months_later(first, moves), _months_later(last, moves)
+
+
+def _months_later(moment: np.datetime64, months: Indices) -> Times:
+    """The 31st becomes the last day of a shorter month."""
+    day, month = moment.astype("datetime64[D]"), moment.astype("datetime64[M]")
+    moved = month + months.astype("timedelta64[M]")
+    last_day = (moved + 1).astype("datetime64[D]") - 1
+    days = np.minimum(moved.astype("datetime64[D]") + (day - month), last_day)
+    return np.asarray(days + (moment - day), "datetime64[s]")

@@ -1,0 +1,28 @@
+"""The detector's controls."""
+
+from dataclasses import dataclass, fields
+from datetime import timedelta
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The fields are described in `config.detection.Detection`. Equal tunings can share a call."""
+
+    method: str = "auto"
+    sensitivity: str = "medium"
+    threshold: float | None = None
+    range_scale: float = 1
+    window: int | None = None
+    season: str | None = None
+    direction: str = "both"
+    min_change: float | None = None
+    max_drop: float | None = None
+    max_rise: float | None = None
+    consecutive: int = 1
+    min_history: int = 7
+    training: timedelta | None = None
+
+    @classmethod
+    def of(cls, settings: object) -> Self:
+        return cls(**{f.name: getattr(settings, f.name, f.default) for f in fields(cls)})

@@ -1,0 +1,30 @@
+"""What the detector returns."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+SHAPES = ("spike", "drop", "level shift", "drift")
+SPIKE, DROP, SHIFT, DRIFT = range(len(SHAPES))
+
+
+class Verdicts(NamedTuple):
+    """Each field has a row for each series and a column for each bucket. NaN is unknown."""
+
+    expected: Floats
+    lower: Floats
+    upper: Floats
+    score: Floats
+    """The signed distance from `expected`, in deviations."""
+    judged: Mask
+    """False where the value is unknown or excluded, or has too little history."""
+    anomaly: Mask
+    shape: NDArray[np.int8]
+    """An index into SHAPES; it has a meaning only at an anomaly."""
+    displaced: NDArray[np.int8]
+    """+1 or -1 while the series sits at a level that it was adapted to after a shift."""
