@@ -1,0 +1,50 @@
+from decimal import Decimal
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from tidegauge import TidegaugeError, frames
+
+DATA = {"n": [1, 2, 3], "^odd.*$": ["a", None, "c"]}
+KINDS = [pl.DataFrame, pl.LazyFrame, pd.DataFrame, pa.table, pa.record_batch]
+
+
+@pytest.mark.parametrize("make", KINDS)
+def test_a_frame_comes_back_as_its_own_kind(make):
+    frame = frames.pinned(make(DATA))
+    new = frames.to_polars(frame, ["n"]).select(n=pl.col("n") * 2, big=pl.col("n") > 1)
+    result = frames.with_columns(frame, new, keep=new["big"])
+    assert type(result) is type(frame)
+    assert frames.to_polars(result).rows() == [(4, None, True), (6, "c", True)]
+    assert frames.to_polars(frame).to_dict(as_series=False) == DATA
+
+
+def test_only_frames_are_frames():
+    assert not any(map(frames.is_frame, ["a.csv", None, DATA, pl.Series([1]), pd.Series([1])]))
+
+
+@pytest.mark.parametrize("dtype", ["int16", "Int32", "float32", "Float64", "int64[pyarrow]"])
+def test_pandas_keeps_its_index_and_types(dtype):
+    frame = pd.DataFrame({0: [1, 2, 3]}, index=pd.Index([9, 9, 4], name="id")).astype(dtype)
+    result = frames.with_columns(frame, frames.to_polars(frame, ["0"]))
+    pd.testing.assert_frame_equal(result, frame)
+    assert frames.to_polars(frame, ["id"])["id"].to_list() == [9, 9, 4]
+
+
+def test_pandas_integers_stay_exact_beside_nulls():
+    result = frames.with_columns(
+        pd.DataFrame({"n": [1, 2]}), pl.DataFrame({"n": [2**60 + 1, None]})
+    )
+    assert result["n"].tolist() == [2**60 + 1, pd.NA]
+
+
+def test_pandas_decimals_stay_decimals():
+    frame = pd.DataFrame({"d": [Decimal("1.50"), None]})
+    pd.testing.assert_frame_equal(frames.with_columns(frame, frames.to_polars(frame)), frame)
+
+
+def test_a_missing_column_names_the_nearest():
+    with pytest.raises(TidegaugeError, match='Did you mean "amount"'):
+        frames.to_polars(pl.DataFrame({"amount": [1]}), ["amuont"])
