@@ -1,11 +1,279 @@
 """What people know about a table: rules on its columns and rows, and SQL tests."""
 
-from tidegauge.config.values import Model
+import re
+from datetime import date, datetime, time
+from os import PathLike, fspath
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+
+from tidegauge.config.values import Duration, Model, Names, Number, OneOrMany, Zone, listed
+from tidegauge.results import Severity
+
+Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
+WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
+MOST_SAMPLES = 100
+
+_CLOCK = re.compile(r"(\d{1,2})(?::(\d\d))?(?::00)?\s*([ap]m)?")
+_DAYS = {"weekdays": WEEKDAYS[:5], "weekends": WEEKDAYS[5:]}
+_FILE = re.compile(r"[^\n]*\.(sql|json|ya?ml)", re.I)
+
+
+def _parse_clock(value: Any) -> Any:
+    if isinstance(value, time):
+        return value
+    if match := _CLOCK.fullmatch(str(value).strip().lower()):
+        hour, minute = int(match[1]), int(match[2] or 0)
+        if minute < 60 and hour < (13 if match[3] else 24):
+            return time(hour % 12 + 12 * (match[3] == "pm") if match[3] else hour, minute)
+    raise ValueError(f'"{value}" is not a time of day. Write it like 07:00 or 2:30pm')
+
+
+def _parse_days(value: Any) -> list[str]:
+    names = [str(name).strip().lower() for name in listed(value)]
+    return [day for name in names for day in _DAYS.get(name, [name[:3]])]
+
+
+def _check_tolerance(value: float) -> float:
+    if value > 1 and value % 1:
+        raise ValueError("a tolerance is a whole number of rows, or a share such as 0.5%")
+    return value
+
+
+def _check_value(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float | date):
+        return value
+    raise ValueError("expected one value: text, a number, a date, true or false")
+
+
+Clock = Annotated[time, BeforeValidator(_parse_clock), WithJsonSchema({"type": "string"})]
+Days = Annotated[
+    list[Weekday], BeforeValidator(_parse_days, json_schema_input_type=list[str] | str)
+]
+Tolerance = Annotated[Number, Field(ge=0), AfterValidator(_check_tolerance)]
+Value = Annotated[Any, AfterValidator(_check_value)]
+
+
+class Rule(Model):
+    """`false` switches a rule off. Anything else but a map is the value of its main key."""
+
+    main: ClassVar[str | None] = None
+
+    enabled: bool = True
+    severity: Severity | None = None
+    """`high`, unless the table sets another. `low` and `medium` only warn."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _short(cls, value: Any) -> Any:
+        if isinstance(value, bool):
+            return {"enabled": value}
+        return value if isinstance(value, dict | cls) else cls.spelled_out(value)
+
+    @classmethod
+    def spelled_out(cls, value: Any) -> Any:
+        return {cls.main: value} if cls.main else value
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.enabled and self.main and getattr(self, self.main) is None:
+            key = type(self).model_fields[self.main].alias or self.main
+            raise ValueError(f"this rule needs `{key}`")
+        return self
+
+
+class CountedRule(Rule):
+    """A rule that counts failing rows."""
+
+    tolerance: Tolerance = 0
+    """How many rows may fail: a number of rows, or a share such as `0.5%`."""
+    samples: int | None = Field(None, ge=0, le=MOST_SAMPLES)
+    """How many failing rows to keep, in place of the table's `samples`."""
+
+
+class RowRule(CountedRule):
+    where: str | None = None
+    """A SQL condition in place of the table's; `true` lifts it."""
+    scope: Literal["table", "bucket"] | None = None
+    """The whole table or each bucket, in place of the table's `rule_scope`."""
+
+
+class Values(RowRule):
+    main = "allowed"
+    allowed: OneOrMany[Value] | None = Field(None, alias="in")
+
+
+class Range(RowRule):
+    """Inclusive limits on each value: numbers, dates or times. Short form: `[min, max]`."""
+
+    min: Value = None
+    max: Value = None
+
+    @classmethod
+    def spelled_out(cls, value: Any) -> Any:
+        if not isinstance(value, list | tuple) or len(value) != 2:
+            raise ValueError("write a range like [0, 100] or {min: 0}")
+        return {"min": value[0], "max": value[1]}
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        limits = self.min, self.max
+        if self.enabled and limits == (None, None):
+            raise ValueError("a range needs `min` or `max`")
+        numbers = all(isinstance(limit, int | float) for limit in limits)
+        days = type(self.min) is type(self.max) is date
+        if (numbers or days) and self.min > self.max:
+            raise ValueError("min is above max, so nothing could pass. Swap them")
+        return self
+
+
+class Pattern(RowRule):
+    main = "regex"
+    regex: str | None = None
+    """A regular expression that the whole value must match."""
+
+
+class References(RowRule):
+    """Every value is found in another table of the same source. Short form: `table.column`."""
+
+    main = "table"
+    table: str | None = None
+    column: str | None = None
+    """The referring column's own name, if left out."""
+
+    @classmethod
+    def spelled_out(cls, value: Any) -> Any:
+        table, _, column = str(value).rpartition(".")
+        return {"table": table, "column": column} if table else {"table": column}
+
+
+class JsonSchema(RowRule):
+    """Every value is JSON text that fits a JSON Schema."""
+
+    main = "document"
+    document: dict[str, Any] | None = Field(None, alias="schema")
 
 
 class ColumnRules(Model):
-    """The rule keys of a column."""
+    """The rule keys of a column. Only `not_null` minds NULLs."""
+
+    not_null: RowRule | None = None
+    unique: RowRule | None = None
+    values: Values | None = None
+    range: Range | None = None
+    pattern: Pattern | None = None
+    references: References | None = None
+    json_schema: JsonSchema | None = None
+
+
+class Key(RowRule):
+    main = "columns"
+    columns: Names | None = None
+
+
+class Condition(RowRule):
+    main = "sql"
+    sql: str | None = None
+    """A SQL condition. A row fails where it is false; NULL passes, as in a CHECK constraint."""
+
+
+class Schema(Rule):
+    """The columns that must exist. Short form: the list or map of columns itself."""
+
+    main = "columns"
+    columns: dict[str, str | None] | None = None
+    """Each with an optional type: the engine's own, or a family such as `integer` or `text`."""
+    allow_extra: bool = True
+    """Whether columns that are not listed may exist."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare(cls, value: Any) -> Any:
+        if isinstance(value, list):
+            return {"columns": dict.fromkeys(map(str, value))}
+        if not isinstance(value, dict) or isinstance(value.get("enabled"), bool):
+            return value
+        if isinstance(columns := value.get("columns"), list):
+            return value | {"columns": dict.fromkeys(map(str, columns))}
+        return value if isinstance(columns, dict) else {"columns": value}
+
+
+class Deadline(Rule):
+    """By this time of day, the table has rows loaded that day."""
+
+    main = "by"
+    by: Clock | None = None
+    days: Days | None = None
+    """Names of days, `weekdays` or `weekends`. Every day, unless this or `month_days` is set."""
+    month_days: OneOrMany[Annotated[int, Field(ge=1, le=31)]] | None = None
+    tolerance: Duration | None = None
+    """How much later still passes."""
+    time: str | None = None
+    """In place of the table's `loaded_at`."""
+    timezone: Zone | None = None
+    where: str | None = None
+    """Without it, all rows count, whatever the table's filter."""
+
+    @classmethod
+    def spelled_out(cls, value: Any) -> Any:
+        by, _, days = str(value).removeprefix("by ").partition(" on ")
+        return {"by": by, "days": days.split(",")} if days else {"by": by}
+
+    def applies(self, day: date | datetime) -> bool:
+        if self.days is None and self.month_days is None:
+            return True
+        return WEEKDAYS[day.weekday()] in (self.days or ()) or day.day in (self.month_days or ())
+
+
+class Lag(RowRule):
+    """No row is loaded longer than this after its event. Covers each bucket unless `scope` says."""
+
+    main = "max"
+    max: Duration | None = None
+    event: str | None = None
+    """The column with the event's time. The table's time column if left out."""
+    loaded_at: str | None = None
+    """In place of the table's."""
+
+
+class SqlTest(CountedRule):
+    """One SELECT that fails when it returns rows, or a file: `.sql`, or a suite in `.json`."""
+
+    sql: str | None = None
+    file: str | None = None
+    """Relative to the config. A pattern such as `tests/*.sql` runs each match."""
+    name: str | None = None
+    """The file's stem if left out."""
+    column: str | None = None
+    """The column that the test is about."""
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    """Values for a suite's `$PARAMETER`s."""
+
+    @classmethod
+    def spelled_out(cls, value: Any) -> Any:
+        text = fspath(value) if isinstance(value, PathLike) else value
+        is_file = isinstance(text, str) and _FILE.fullmatch(text.strip())
+        return {"file" if is_file else "sql": text}
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.sql is None) == (self.file is None):
+            raise ValueError("a test needs either `sql` or `file`")
+        return self
 
 
 class TableRules(Model):
     """The rule keys of a table."""
+
+    key: Key | None = Field(None, alias="unique")
+    """Columns that are unique together."""
+    conditions: dict[str, Condition] = Field(default_factory=dict)
+    """By name, SQL conditions that every row meets, such as `shipped_at >= ordered_at`."""
+    declared: Schema | None = Field(None, alias="schema")
+    deadline: Deadline | None = None
+    lag: Lag | None = None
+    tests: OneOrMany[SqlTest] = Field(default_factory=list)
+    rule_scope: Literal["table", "bucket"] = "table"
+    """Whether rules on rows cover the whole table on every run, or each bucket."""
+    samples: int = Field(0, ge=0, le=MOST_SAMPLES)
+    """How many failing rows a broken rule keeps. Private columns are always left out."""
