@@ -1,16 +1,37 @@
 """One file an engine: connect, describe a table, and the SQL that differs."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from tidegauge.config.sources import Source
+from tidegauge.engines.address import file_of, scheme_of
 from tidegauge.engines.base import Engine
+
+_DATABASES = {
+    "postgresql": "postgres.Postgres",
+    "postgres": "postgres.Postgres",
+    "redshift": "redshift.Redshift",
+    "mysql": "mysql.MySQL",
+    "mariadb": "mysql.MySQL",
+    "sqlite": "sqlite.SQLite",
+    "snowflake": "snowflake.Snowflake",
+    "bigquery": "bigquery.BigQuery",
+    "databricks": "databricks.Databricks",
+    "spark": "spark.Spark",
+    "sc": "spark.Spark",
+}
 
 
 def open_source(source: Source, folder: Path) -> Engine:
     """The engine for a file, folder, glob or URL. Relative paths start from `folder`."""
+    if database := database_for(source, folder):
+        engine: Engine = database(source, folder)
+        return engine
     from tidegauge.engines.duckdb import DuckDB
 
+    if scheme_of(source.url) == "duckdb":
+        source = source.model_copy(update={"url": str(file_of(source.url, folder))})
     return DuckDB.open(source, folder)
 
 
@@ -19,3 +40,24 @@ def open_frame(frame: Any, name: str) -> Engine:
     from tidegauge.engines.duckdb import DuckDB
 
     return DuckDB.of_frame(frame, name)
+
+
+def database_for(source: Source, folder: Path) -> Any:
+    """The class of the engine that serves a source, unless that is DuckDB."""
+    scheme = source.engine or scheme_of(source.url)
+    if scheme is None and _is_sqlite(file_of(source.url, folder)):
+        scheme = "sqlite"
+    if scheme not in _DATABASES:
+        return None
+    module, name = _DATABASES[scheme].split(".")
+    return getattr(import_module(f"{__name__}.{module}"), name)
+
+
+def _is_sqlite(path: Path) -> bool:
+    try:
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(16) == b"SQLite format 3\0"
+    except OSError:
+        pass  # The reader of files says what is wrong.
+    return False

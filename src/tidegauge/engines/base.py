@@ -3,7 +3,7 @@
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 from sqlglot import exp
@@ -56,6 +56,8 @@ class Engine(ABC):
 
     identity: str
     """The source without credentials. History belongs to it."""
+    metered: bool = False
+    """Whether queries cost money, so that a run should ask `over_budget` as it goes."""
 
     def __init__(self) -> None:
         self._local = threading.local()
@@ -88,8 +90,28 @@ class Engine(ABC):
     def query(self, query: Sql) -> list[Row]:
         return self.fetch(self.render(query))
 
+    def batches(self, query: Sql, size: int = 50_000) -> Iterator[list[Row]]:
+        """A query's rows, `size` at a time. Run no other query until the last is read."""
+        try:
+            yield from batches_of(self.connection.execute(self.render(query)), size)
+        except Exception as error:
+            raise query_error(error) from None
+
+    def estimate(self, query: Sql) -> str | None:
+        """What the query would cost, in words, where the engine can tell without running it."""
+        return None
+
+    def over_budget(self) -> bool:
+        """Whether the queries so far have used up the time or bytes that a run may spend."""
+        return False
+
+    def adapt(self, tree: Sql) -> None:
+        """Rewrites, in place, what neither transpiling nor `functions` can express."""
+        return
+
     def render(self, tree: Sql, *, pretty: bool = False) -> str:
         root = exp.Paren(this=tree.copy())
+        self.adapt(root)
         for call in reversed(list(root.find_all(exp.Anonymous))):
             if native := self.functions.get(call.name):
                 arguments = [self._generate(argument) for argument in call.expressions]
@@ -110,7 +132,12 @@ class Engine(ABC):
         self.close()
 
 
-def query_error(error: Exception) -> QueryError:
+def batches_of(cursor: Any, size: int) -> Iterator[list[Row]]:
+    while rows := cursor.fetchmany(size):
+        yield list(rows)
+
+
+def query_error(error: Exception | str) -> QueryError:
     """A driver's error as one line, without the data that it may quote."""
     line = (str(error).strip().splitlines() or [type(error).__name__])[0]
     return QueryError(_QUOTED_VALUE.sub("a value", line) if _ABOUT_VALUES.search(line) else line)
