@@ -54,6 +54,19 @@ class FindingKey(NamedTuple):
 
 
 @dataclass
+class Ownership:
+    """Who cares about a table. Changing it never changes the table's history."""
+
+    owners: list[str] = field(default_factory=list)
+    subscribers: list[str] = field(default_factory=list)
+    tags: list[str] = field(default_factory=list)
+    description: str | None = None
+    runbook: str | None = None
+    channel: str | None = None
+    remind: str | None = None
+
+
+@dataclass
 class Finding:
     """One thing that is wrong. Buckets are wall-clock times in the table's zone."""
 
@@ -80,6 +93,8 @@ class Finding:
     """A query that selects the affected rows."""
     samples: list[dict[str, Any]] = field(default_factory=list)
     """Failing rows, only where a rule asks for them."""
+    ownership: Ownership | None = None
+    """Where the check has owners or a channel of its own."""
     watch: str = ""
     start: int | None = None
     """The bucket's start in epoch seconds: unlike `bucket`, unique when clocks go back."""
@@ -112,6 +127,8 @@ class Incident:
     bucket: datetime | None = None
     segments: list[Segment] = field(default_factory=list)
     downstream: list[str] = field(default_factory=list)
+    owners: list[str] = field(default_factory=list)
+    """Of what lies downstream."""
     caused_by: int | None = None
     """The upstream incident that this one merely repeats. Only the root is listed and alerted."""
     historical: bool = False
@@ -169,19 +186,6 @@ class ColumnProfile:
     statistics: dict[str, float | None] = field(default_factory=dict)
     """Metrics of the newest judged bucket."""
     top_values: list[tuple[str, int]] = field(default_factory=list)
-
-
-@dataclass
-class Ownership:
-    """Who cares about a table. Changing it never changes the table's history."""
-
-    owners: list[str] = field(default_factory=list)
-    subscribers: list[str] = field(default_factory=list)
-    tags: list[str] = field(default_factory=list)
-    description: str | None = None
-    runbook: str | None = None
-    channel: str | None = None
-    remind: str | None = None
 
 
 @dataclass

@@ -55,19 +55,33 @@ class Config(TableSettings, AlertSettings):
         """What relative paths start from."""
         return self._folder
 
+    @property
+    def overrides(self) -> TableSettings | None:
+        """Flags or Python arguments, which win over every table's own settings."""
+        return self._overrides
+
     def settings_for(self, *names: str, source: str | None = None) -> TableSettings:
         """The defaults, then each entry that matches one of a table's names, then the flags."""
         own = self.model_fields_set & TableSettings.model_fields.keys() - {"source"}
         settings = TableSettings.model_construct(**{key: getattr(self, key) for key in own})
-        for pattern in sorted(self.tables, key=lambda p: ("*" not in p, len(p.replace("*", "")))):
-            entry = self.tables[pattern]
-            if entry.source in (None, source) and any(matches(name, pattern) for name in names):
+        labels = [name for name in names[:1] if name in self.tables and self.tables[name].name]
+        for key in self._patterns + labels:
+            entry = self.tables[key]
+            if entry.source in (None, source) and any(matches(name, key) for name in names):
                 settings = merged(settings, entry)
         return merged(settings, self._overrides) if self._overrides else settings
+
+    @property
+    def _patterns(self) -> list[str]:
+        """The keys of `tables`, least specific first. One with a `name` is only a label."""
+        keys = (key for key, entry in self.tables.items() if not entry.name)
+        return sorted(keys, key=lambda key: ("*" not in key, len(key.replace("*", ""))))
 
 
 def matches(name: str, pattern: str) -> bool:
     """In any letter case, with `*`, and with leading qualifiers left out."""
+    if "*" not in pattern:
+        return f".{name.casefold()}".endswith(f".{pattern.casefold()}")
     name, pattern = name.casefold(), pattern.casefold().replace("[", "[[]").replace("?", "[?]")
     return fnmatchcase(name, pattern) or fnmatchcase(name, f"*.{pattern}")
 

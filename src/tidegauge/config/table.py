@@ -1,16 +1,15 @@
 """The settings of one table. Each can also stand at the top of the config, as a default."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from tidegauge.config.alerts import Remind
 from tidegauge.config.detection import Detection
 from tidegauge.config.files import FileOptions
-from tidegauge.config.rules import ColumnRules, TableRules
-from tidegauge.config.values import Duration, Every, Model, Names, Number, Zone
+from tidegauge.config.rules import ColumnRules, Days, Deadline, TableRules
+from tidegauge.config.values import Duration, Every, Model, Names, Number, OneOrMany, Zone
 from tidegauge.results import Severity, Strength
-
-Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
 
 
 class Scope(Model):
@@ -38,11 +37,26 @@ class Bounds(Model):
 class TimedBounds(Bounds):
     """Bounds for the buckets that start on these days and at these hours."""
 
-    days: list[Weekday] | Literal["weekdays", "weekends"] | None = None
-    hours: list[int] | None = None
+    days: Days | None = None
+    hours: OneOrMany[Annotated[int, Field(ge=0, le=23)]] | None = None
 
 
-class MetricCheck(Detection, Scope, Bounds):
+class Judging(Detection):
+    """How metrics are judged. A metric inherits from its entry in `checks`, then its table."""
+
+    fail_on_zero: bool = False
+    """A value of 0 always fails."""
+    ignore_below: Number | None = None
+    """A lower value is never an anomaly."""
+    min_expected: Number | None = None
+    """Where less is expected, nothing is an anomaly."""
+    lookback: Duration | None = None
+    """Anomalies this recent still fail, although the newest bucket is fine."""
+    severity: Severity | None = None
+    """For every finding, in place of its strength."""
+
+
+class MetricCheck(Judging, Scope, Bounds):
     """How one metric is judged in each bucket. `false` switches it off; `true` switches it on."""
 
     enabled: bool = True
@@ -54,7 +68,6 @@ class MetricCheck(Detection, Scope, Bounds):
     """How far past a bound still passes, as a share of the bound."""
     by: Names = Field(default_factory=list)
     """Columns or SQL expressions; each combination of their values gets its own series."""
-    severity: Severity | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -132,17 +145,30 @@ class Policy(Model):
         return self
 
 
-class Checks(Scope):
-    """The metrics to judge in one scope."""
+class Checks(Scope, Judging):
+    """The metrics to judge in one scope. An entry in `checks` judges only what it names."""
 
     row_count: MetricCheck = Field(default_factory=MetricCheck)
     segments: Names = Field(default_factory=list)
     """Columns whose values each get their own row count."""
     columns: dict[str, ColumnSettings] = Field(default_factory=dict)
     metrics: dict[str, CustomMetric] = Field(default_factory=dict)
+    include_columns: Names | None = None
+    """The columns that are watched without being named: names, `*` patterns or `/regex/`."""
+    exclude_columns: Names = Field(default_factory=list)
+    include_metrics: Names | None = None
+    """The column metrics that are watched without being named, in place of the usual ones."""
+    exclude_metrics: Names = Field(default_factory=list)
+    owner: Names = Field(default_factory=list)
+    subscribers: Names = Field(default_factory=list)
+    tags: Names = Field(default_factory=list)
+    channel: str | None = None
+    """The name of an alert route, or a Slack channel, for these alerts."""
+    remind: Remind | None = None
+    """In place of the route's `remind`."""
 
 
-class TableSettings(Checks, Detection, TableRules):
+class TableSettings(Checks, TableRules):
     source: Any = None
     """For a table, the name of one of `sources`."""
     name: str | None = None
@@ -167,12 +193,6 @@ class TableSettings(Checks, Detection, TableRules):
     """The columns that should exist, with optional types. A change toward them is accepted."""
     checks: list[Checks] = Field(default_factory=list)
     """More checks, each with its own `time`, `where` or `every`."""
-    include_columns: Names = Field(default_factory=lambda: ["*"])
-    """Patterns of the columns that are watched without being named."""
-    exclude_columns: Names = Field(default_factory=list)
-    include_metrics: Names | None = None
-    """The column metrics that are watched without being named, in place of the usual ones."""
-    exclude_metrics: Names = Field(default_factory=list)
     private: Names = Field(default_factory=list)
     """Patterns of columns of which only counts and rates leave the engine."""
     profile: Literal["incremental", "full"] = "incremental"
@@ -185,17 +205,10 @@ class TableSettings(Checks, Detection, TableRules):
     """The largest are kept and the rest pooled."""
     file: FileOptions = Field(default_factory=FileOptions)
     policy: Policy | None = None
-    severity: Severity | None = None
-    """For every finding of this table, in place of its strength."""
-    owner: Names = Field(default_factory=list)
-    subscribers: Names = Field(default_factory=list)
-    tags: Names = Field(default_factory=list)
     description: str | None = None
     runbook: str | None = None
-    channel: str | None = None
-    """The name of an alert route, or a Slack channel, for this table's alerts."""
-    remind: str | None = None
-    """In place of the route's `remind`."""
+    built_by: Deadline | None = None
+    """For a dbt model: a successful run must have finished by then."""
     upstream: Names = Field(default_factory=list)
     """The tables that this one is built from."""
     schedule: str | None = None
