@@ -1,15 +1,21 @@
 """Builds a `Config` from tidegauge.yml and from flags or Python arguments."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from tidegauge.config.project import Config, merged
+from tidegauge.config.document import LARGEST_YAML, Places, parse_yaml, read_text
+from tidegauge.config.mistakes import explained
+from tidegauge.config.project import Config, matches, merged
 from tidegauge.config.table import TableSettings
-from tidegauge.errors import TidegaugeError
+from tidegauge.config.variables import expand
+from tidegauge.errors import TidegaugeError, suggest
 
 M = TypeVar("M", bound=BaseModel)
+
+CONFIG_NAMES = ("tidegauge.yml", "tidegauge.yaml")
 
 
 def validated(model: type[M], values: dict[str, Any]) -> M:
@@ -17,21 +23,57 @@ def validated(model: type[M], values: dict[str, Any]) -> M:
     try:
         return model.model_validate({k: v for k, v in values.items() if v is not None})
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise TidegaugeError(f"{where}: {first['msg'].removeprefix('Value error, ')}.") from None
+        raise explained(error, model) from None
+
+
+def find_config(folder: Path = Path()) -> Path | None:
+    return next((folder / name for name in CONFIG_NAMES if (folder / name).is_file()), None)
 
 
 def load_config(path: Path | str | None = None) -> Config:
     """The config in `path`, or in tidegauge.yml in the current folder."""
-    from ruamel.yaml import YAML
+    if not (file := Path(path) if path else find_config()):
+        raise TidegaugeError(
+            "There is no tidegauge.yml here. Name a file or database to check, "
+            "or write a config with `tidegauge init TARGET`."
+        )
+    return parse_config(read_text(file, LARGEST_YAML), file)
 
-    file = Path(path or "tidegauge.yml")
-    if not file.is_file():
-        raise TidegaugeError(f"{file} does not exist. Name a file or database to check.")
-    config = validated(Config, YAML(typ="safe").load(file) or {})
-    config._folder = file.parent
+
+def parse_config(text: str, file: Path) -> Config:
+    """The config that `file` would give if it held `text`."""
+    values, places = parse_yaml(text, file, expand)
+    try:
+        config = Config.model_validate(_without_blanks({} if values is None else values))
+    except ValidationError as error:
+        raise explained(error, Config, places) from None
+    config._folder, config._places = file.parent, places
+    for pattern, table in config.tables.items():
+        if table.source is not None and table.source not in list(config.sources):
+            hint = suggest(str(table.source), config.sources) or "Add it there."
+            place = places.of(("tables", pattern, "source"))
+            raise TidegaugeError(f"{place}: this is not the name of one of `sources`. {hint}")
     return config
+
+
+def _without_blanks(values: Any) -> Any:
+    """A key left empty, as when the lines under it are commented out, is not set."""
+    if not isinstance(values, dict):
+        return values
+    settings = {key: value for key, value in values.items() if value is not None}
+    for key, tidy in (("tables", _without_blanks), ("columns", _switched_on)):
+        if isinstance(named := settings.get(key), dict):
+            settings[key] = {name: tidy(entry or {}) for name, entry in named.items()}
+    return settings
+
+
+def _switched_on(column: Any) -> Any:
+    """A column's `[not_null, unique]` and `{not_null, unique}` mean that each is true."""
+    if isinstance(column, list) and all(isinstance(key, str) for key in column):
+        return dict.fromkeys(column, True)
+    if isinstance(column, dict):
+        return {key: True if value is None else value for key, value in column.items()}
+    return column
 
 
 def with_options(config: Config, options: dict[str, Any]) -> Config:
@@ -41,3 +83,19 @@ def with_options(config: Config, options: dict[str, Any]) -> Config:
     for_tables = given.model_fields_set & TableSettings.model_fields.keys() - {"source"}
     result._overrides = TableSettings.model_construct(**{k: getattr(given, k) for k in for_tables})
     return result
+
+
+def locate(config: Config, *keys: str | int) -> str | None:
+    """Where the file sets these keys, such as `tidegauge.yml:14`; None if it does not."""
+    places: Places | None = getattr(config, "_places", None)
+    return places.of(keys) if places and keys in places.lines else None
+
+
+def locate_setting(config: Config, names: Sequence[str], *keys: str | int) -> str | None:
+    """Where a setting of the table with these names comes from. None for a flag."""
+    if config._overrides and keys[0] in config._overrides.model_fields_set:
+        return None
+    patterns = [p for p in config.tables if any(matches(name, p) for name in names)]
+    patterns.sort(key=lambda pattern: ("*" not in pattern, len(pattern.replace("*", ""))))
+    places = (locate(config, "tables", pattern, *keys) for pattern in reversed(patterns))
+    return next(filter(None, places), None) or locate(config, *keys)
