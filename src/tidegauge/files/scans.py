@@ -1,0 +1,112 @@
+"""Files as polars frames."""
+
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tidegauge.config.files import FileOptions
+from tidegauge.errors import TidegaugeError, suggest
+from tidegauge.files import targets
+from tidegauge.files.cells import Dialect
+from tidegauge.files.columns import Loaded
+from tidegauge.files.parts import Part
+from tidegauge.files.reader import Reader
+from tidegauge.files.workspace import Workspace, literal
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Scan:
+    """A table's rows in lazy frames, which are valid until the `scan` ends."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self.format = reader.format
+        self.notes: list[str] = []
+        self.bad_values: dict[str, str] = {}
+        self._decimal: str | None = None
+
+    @cached_property
+    def cells(self) -> "pl.LazyFrame":
+        """Each cell of a CSV file or sheet as its own text; other formats have their own types."""
+        import polars as pl
+
+        if self.format == "parquet" and len(self._reader.parts) == 1:
+            self._reader.load()
+            path, _ = next(iter(self._reader.files.values()))
+            return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        return self._frame(self._reader.load(as_text=self.format in ("csv", "xlsx")))
+
+    def values(self, columns: list[str] | None = None) -> "pl.LazyFrame":
+        """These columns, or all, with their types, row for row with `cells`. Strays are null."""
+        if self.format == "parquet":
+            return self.cells if columns is None else self.cells.select(columns)
+        loaded = self._reader.load(columns)
+        self._decimal = loaded.decimal
+        self.bad_values |= loaded.bad_values
+        return self._frame(loaded)
+
+    @property
+    def dialect(self) -> Dialect:
+        if self.format != "parquet" and self._decimal is None:
+            self.values(self.cells.collect_schema().names()[:1])
+        first = next((cells.dialect for cells in self._reader.cells.values()), Dialect())
+        return replace(first, decimal=self._decimal or ".")
+
+    def _frame(self, loaded: Loaded) -> "pl.LazyFrame":
+        import polars as pl
+
+        self.notes += [note for note in loaded.notes if note not in self.notes]
+        workspace = self._reader.workspace
+        path = workspace.new_path()
+        workspace.database.execute(
+            f"COPY ({loaded.select}) TO {literal(str(path))} (FORMAT parquet, COMPRESSION lz4)"
+        )
+        return pl.scan_parquet(path, glob=False)
+
+
+@contextmanager
+def scan(path: str | Path, options: FileOptions | None = None) -> Iterator[Scan]:
+    """The one table at a file, glob, folder or cloud address. `-` is CSV on standard input."""
+    options = options or FileOptions()
+    with Workspace() as workspace:
+        if str(path) == "-":
+            with (spooled := workspace.new_path()).open("wb") as file:
+                shutil.copyfileobj(sys.stdin.buffer, file)
+            parts = [Part("standard input", str(spooled), "")]
+        else:
+            tables = targets.find(str(path), Path(), {}, workspace).tables
+            parts = _one_table(tables, str(path), options.sheet)
+        yield Scan(Reader(parts, options, workspace))
+
+
+def read_frame(
+    path: str | Path, options: FileOptions | None = None, notes: list[str] | None = None
+) -> "pl.DataFrame":
+    """A table with its types. `notes` receives what was skipped and which values did not fit."""
+    with scan(path, options) as table:
+        frame = table.values().collect()
+        if notes is not None:
+            notes += [*table.notes, *(f"{message}." for message in table.bad_values.values())]
+        return frame
+
+
+def _one_table(tables: dict[str, list[Part]], path: str, wanted: str | None) -> list[Part]:
+    if len(tables) == 1:
+        return next(iter(tables.values()))
+    sheets = {parts[0].sheet: parts for parts in tables.values() if parts[0].sheet}
+    if len(sheets) < len(tables):
+        raise TidegaugeError(f"{path} holds {len(tables)} tables. Give one file, or a glob.")
+    for sheet, parts in sheets.items():
+        if wanted and sheet.casefold() == wanted.casefold():
+            return parts
+    problem = (
+        f'has no table on a sheet "{wanted}"' if wanted else "has several sheets: give --sheet"
+    )
+    raise TidegaugeError(f"{path} {problem}. {suggest(wanted or '', sheets)}")

@@ -1,0 +1,81 @@
+"""Excel workbooks, whose sheets then go the way of any other rows."""
+
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from tidegauge.config.files import FileOptions
+from tidegauge.errors import TidegaugeError, suggest
+from tidegauge.files import delimited, limits
+from tidegauge.files.cells import Cells, Dialect
+from tidegauge.files.layout import Row
+from tidegauge.files.parts import EmptyFileError, Part
+from tidegauge.files.workspace import Workspace
+
+
+def sheets(part: Part, workspace: Workspace) -> list[str]:
+    """The sheets with data. A damaged workbook has none, and says why when it is read."""
+    try:
+        with _opened(part.open(workspace)[0], part.name) as workbook:
+            return _with_data(workbook)
+    except TidegaugeError:
+        return []
+
+
+def read(path: Path, part: Part, options: FileOptions, workspace: Workspace) -> Cells:
+    with _opened(path, part.name) as workbook:
+        wanted = part.sheet or options.sheet or next(iter(_with_data(workbook)), None)
+        if wanted is None:
+            raise EmptyFileError(part.name)
+        names = {name.casefold(): name for name in workbook.sheet_names}
+        if (sheet := names.get(wanted.casefold())) is None:
+            hint = suggest(wanted, names.values())
+            raise TidegaugeError(f'{part.name} has no sheet "{wanted}". {hint}')
+        rows = _rows(workbook, sheet)
+    cells = delimited.rewritten(rows, part.name, Dialect(), options, workspace)
+    if len(names) > 1 and not (part.sheet or options.sheet):
+        cells.notes.append(f'Read the sheet "{sheet}" of {part.name}; no other shows a table.')
+    return cells
+
+
+@contextmanager
+def _opened(path: Path, file: str) -> Iterator[Any]:
+    import fastexcel
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        most = min(limits.WORKBOOK_BYTES, limits.most_unpacked(path.stat().st_size))
+        if size > most:
+            raise TidegaugeError(
+                f"{file} unpacks to more than {most // 2**20:,} MB, the limit for a workbook of "
+                "its size. Save the sheet as CSV."
+            )
+        yield fastexcel.read_excel(path.read_bytes())
+    except (zipfile.BadZipFile, fastexcel.FastExcelError):
+        raise TidegaugeError(
+            f"{file} is not an xlsx workbook, or is damaged or password-protected. "
+            "Save it again as xlsx or CSV."
+        ) from None
+
+
+def _with_data(workbook: Any) -> list[str]:
+    """Leaves out hidden and empty sheets and, if others hold tables, covers and notes."""
+    if len(workbook.sheet_names) == 1:
+        return list(workbook.sheet_names)
+    loaded = (workbook.load_sheet(name, header_row=None, n_rows=1) for name in workbook.sheet_names)
+    shapes = {s.name: (s.width, s.total_height) for s in loaded if s.visible == "visible"}
+    tables = [name for name, shape in shapes.items() if min(shape) > 1]
+    return tables or [name for name, shape in shapes.items() if min(shape)]
+
+
+def _rows(workbook: Any, sheet: str) -> Iterator[Row]:
+    import polars as pl
+
+    def load(dtype: str) -> pl.DataFrame:
+        return pl.DataFrame(workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype))
+
+    text = load("string")
+    return map(list, text.fill_null("").iter_rows())
