@@ -1,5 +1,6 @@
 """The one chart of a series, in Vega-Lite: history, expected range and marked anomalies."""
 
+import math
 import os
 from contextlib import suppress
 from functools import cache
@@ -8,10 +9,11 @@ from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import orjson
 
 from tidegauge import wording
 from tidegauge.errors import TidegaugeError
+from tidegauge.render import story
 from tidegauge.results import Series
 
 Spec = dict[str, Any]
@@ -30,7 +32,7 @@ _CONFIG = {
 }
 _TICKS = (
     "utcFormat(datum.value, utchours(datum.value) || utcminutes(datum.value) ? '%H:%M' : "
-    "utcdate(datum.value) > 1 ? '%-d %b' : utcmonth(datum.value) ? '%-d %b' : '%b %Y')"
+    "utcdate(datum.value) > 1 || utcmonth(datum.value) ? '%-d %b' : '%b %Y')"
 )
 _VALUE_TICKS = (
     "abs(datum.value) >= 1e5 ? replace(format(datum.value, '.6~s'), 'G', 'B') : "
@@ -49,43 +51,38 @@ def series_spec(series: Series, *, width: int = 640, height: int = 220) -> Spec:
         "width": width,
         "height": height,
         "padding": 12,
-        "data": {"values": [points(series)]},
+        "data": {"values": [orjson.loads(to_json(points(series)))]},
     }
 
 
 def points(series: Series) -> dict[str, Any]:
-    """A series as the chart's data: one list for each field, with None for unknown."""
+    """A series as the chart's data, an array for each field, rounded to keep pages small."""
+    known = series.values[np.isfinite(series.values)]
+    with np.errstate(all="ignore"):
+        steps = np.sort(np.abs(np.diff(known, prepend=0)))
+        steps = steps[(steps > 0) & (steps < np.inf)]
+        digits = max(3 - math.floor(math.log10(steps[len(steps) // 2])), 0) if len(steps) else 6
+        exact = np.array([series.values, series.expected, series.lower, series.upper], float)
+        rounded = exact.round(min(digits, 1) if series.unit == "count" else digits)
+    rounded = np.where(np.isfinite(rounded), rounded, exact)
     return {
-        "at": series.buckets.astype("datetime64[m]").astype(np.int64).tolist(),
-        "value": _listed(series.values),
-        "expected": _listed(series.expected),
-        "lower": _listed(series.lower),
-        "upper": _listed(series.upper),
-        "odd": series.anomalous.astype(int).tolist(),
+        "at": series.buckets.astype("datetime64[m]").astype(np.int64),
+        **dict(zip(("value", "expected", "lower", "upper"), rounded, strict=True)),
+        "odd": series.anomalous.astype(np.int8),
     }
 
 
-def _listed(values: NDArray[np.float64]) -> list[float | None]:
-    """Rounded to a ten-thousandth of the spread, which keeps pages small."""
-    known = np.isfinite(values)
-    if not known.any():
-        return []
-    usual = float(np.median(np.abs(values[known] - np.median(values[known]))))
-    spread = usual or float(np.abs(values[known]).max()) / 100 or 1
-    digits = max(3 - int(np.log10(spread) + 300) + 299, 0)
-    rounded = np.round(values, digits) if digits < 20 else values
-    return [
-        (int(value) if value.is_integer() and abs(value) < 1e15 else value) if finite else None
-        for value, finite in zip(rounded.astype(float).tolist(), known.tolist(), strict=True)
-    ]
+def to_json(value: Any) -> bytes:
+    """JSON in which arrays are lists, and NaN and infinity are null."""
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def definition(unit: str, every: str, *, interactive: bool = False) -> Spec:
     """The chart without its data. Buckets are wall-clock times, so they are drawn as UTC."""
     number = {"rate": ".3~%", "count": ",.0f"}.get(unit, ",.6~g")
     ticks = {"format": "~%"} if unit == "rate" else {"labelExpr": _VALUE_TICKS}
-    clock = " %H:%M" if every.endswith(("hour", "m", "h")) and every != "month" else ""
-    scale = {"zero": unit in ("count", "rate", "seconds")}
+    clock = " %H:%M" if story.within_a_day(every) else ""
+    scale = {"zero": unit in ("count", "rate", "seconds"), "range": [{"expr": "height - 5"}, 5]}
     y = {"type": "quantitative", "title": None, "scale": scale, "axis": ticks}
     value = {"y": y | {"field": "value"}}
     hover = {
@@ -101,7 +98,7 @@ def definition(unit: str, every: str, *, interactive: bool = False) -> Spec:
     layers: list[Spec] = [
         {
             "mark": {"type": "area", "color": BAND, "opacity": 1, "clip": True},
-            "encoding": {"y": y | {"field": "lower"}, "y2": {"field": "upper"}},
+            "encoding": {"y": y | {"field": "floor"}, "y2": {"field": "ceiling"}},
         },
         {
             "mark": {"type": "line", "color": LINE, "strokeWidth": 1.5, "clip": True}
@@ -115,7 +112,7 @@ def definition(unit: str, every: str, *, interactive: bool = False) -> Spec:
         },
         {
             "transform": [{"filter": "datum.odd"}],
-            "mark": {"type": "circle", "color": ANOMALY, "size": 55, "opacity": 1},
+            "mark": {"type": "circle", "color": ANOMALY, "size": 55, "opacity": 1, "clip": True},
             "encoding": value,
         },
     ]
@@ -131,7 +128,11 @@ def definition(unit: str, every: str, *, interactive: bool = False) -> Spec:
                 },
             }
         )
-    bounds = f"format(datum.lower, '{number}') + ' to ' + format(datum.upper, '{number}')"
+    lower, upper = (f"format(datum.{side}, '{number}')" for side in ("lower", "upper"))
+    bounds = (
+        f"isValid(datum.lower) ? {lower} + (isValid(datum.upper) ? ' to ' + {upper} : ' or more') "
+        f": isValid(datum.upper) ? 'up to ' + {upper} : 'not judged'"
+    )
     return {
         "$schema": "https://vega.github.io/schema/vega-lite/v6.json",
         "config": _CONFIG | {"aria": False},
@@ -139,7 +140,11 @@ def definition(unit: str, every: str, *, interactive: bool = False) -> Spec:
             {"flatten": ["at", "value", "expected", "lower", "upper", "odd"]},
             {"calculate": "datum.at * 60000", "as": "time"},
             {"calculate": f"utcFormat(datum.time, '%a %-d %b %Y{clock}')", "as": "when"},
-            {"calculate": f"isValid(datum.lower) ? {bounds} : 'not judged'", "as": "range"},
+            {"calculate": bounds, "as": "range"},
+            # A range with one bound reaches as far as the values do on its other side.
+            {"joinaggregate": [{"op": op, "field": "value", "as": op} for op in ("min", "max")]},
+            {"calculate": _edge("lower", "upper", "min"), "as": "floor"},
+            {"calculate": _edge("upper", "lower", "max"), "as": "ceiling"},
             {
                 "window": [
                     {"op": "lag", "field": "value", "as": "before"},
@@ -158,6 +163,13 @@ def definition(unit: str, every: str, *, interactive: bool = False) -> Spec:
         },
         "layer": layers,
     }
+
+
+def _edge(own: str, other: str, extreme: str) -> str:
+    return (
+        f"isValid(datum.{own}) ? datum.{own} : "
+        f"isValid(datum.{other}) ? {extreme}(datum.{extreme}, datum.{other}) : null"
+    )
 
 
 def svg(spec: Spec) -> str:

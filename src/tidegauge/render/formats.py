@@ -108,7 +108,7 @@ def _incident(table: TableResult, incident: Incident) -> list[str]:
     for label, text in (
         ("Segment", story.some(incident.segments, 3)),
         ("Affects", story.some(incident.downstream)),
-        ("Next", next((finding.advice for finding in findings if finding.advice), "")),
+        ("Next", story.advice(incident)),
     ):
         if text:
             points.append(f"**{label}:** {escaped(text)}")

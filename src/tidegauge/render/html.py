@@ -1,30 +1,123 @@
 """The self-contained HTML report, and a run's view in a notebook."""
 
+import hashlib
+from base64 import b64encode
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from html import escape
 from pathlib import Path
+from typing import Any
 
-from tidegauge.render.formats import as_markdown
-from tidegauge.results import Run
+import numpy as np
+from markupsafe import Markup
+
+from tidegauge.render import charts, figures, pages, story
+from tidegauge.results import Incident, Run, Series, TableResult
+
+# Shared among the tables, so that the file stays small however many there are.
+_POINTS = 45_000
+_FEWEST_POINTS = 45
+_INCIDENTS_WITH_CHARTS = 50
+_PAST_INCIDENTS = 12
+_NOTEBOOK_CHARTS = 3
 
 
 @dataclass
 class Section:
-    """A further part of the report. `html` is trusted: render it from a template."""
+    """A further part of the report. `html` is trusted: make it with `pages.fragment`."""
 
     id: str
     title: str
     html: str
 
 
-def report(run: Run, sections: Sequence[Section] = ()) -> str:
-    return notebook(run) + "".join(section.html for section in sections)
+def report(run: Run, sections: Sequence[Section] = (), *, title: str | None = None) -> str:
+    """One page that needs no network: incidents first, then each table."""
+    drawn = figures.Figures()
+    budget = _POINTS // max(len(run.tables), 1)
+    incidents = story.open_incidents(run)
+    body = pages.fragment(
+        "report.html",
+        run=run,
+        title=title,
+        counts=Counter(table.status for table in run.tables),
+        incidents=incidents[:_INCIDENTS_WITH_CHARTS],
+        more_incidents=incidents[_INCIDENTS_WITH_CHARTS:],
+        past=_past(run, _PAST_INCIDENTS),
+        tables=[(table, _history(table, budget)) for table in story.worst_first(run.tables)],
+        sections=sections,
+        figures=drawn,
+    )
+    verdict = story.verdict(table.status for table in run.tables)
+    heading = f"{title or 'Data quality'}, {story.day(run.as_of)}: {verdict}"
+    return _document(heading, body, drawn.json() if drawn.sources else None)
 
 
-def write_report(run: Run, path: Path | str, sections: Sequence[Section] = ()) -> None:
-    Path(path).write_text(report(run, sections), encoding="utf-8")
+def write_report(
+    run: Run, path: Path | str, sections: Sequence[Section] = (), *, title: str | None = None
+) -> None:
+    write_page(report(run, sections, title=title), path)
+
+
+def write_page(page: str, path: Path | str) -> None:
+    file = Path(path)
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(page, encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+def chart_page(spec: charts.Spec) -> str:
+    """One Vega-Lite chart as a page."""
+    body = Markup('<main><div class="card paper" id="whole"></div></main>')
+    return _document("Chart", body, figures.script_json({"whole": spec}))
 
 
 def notebook(run: Run) -> str:
-    return f"<pre>{escape(as_markdown(run))}</pre>"
+    """A summary with no script or style sheet, which notebooks would strip or let leak."""
+    incidents, past = story.open_incidents(run), _past(run, _PAST_INCIDENTS)
+    gravest = sorted(past, key=lambda pair: story.weight(pair[1]), reverse=True)
+    pictures = {
+        incident.id: b64encode(charts.svg(charts.series_spec(series, height=140)).encode()).decode()
+        for table, incident in (incidents or gravest)[:_NOTEBOOK_CHARTS]
+        if (series := figures.incident_series(table, incident))
+    }
+    context: dict[str, Any] = {"incidents": incidents, "past": past, "pictures": pictures}
+    return str(pages.fragment("notebook.html", run=run, **context))
+
+
+def _document(title: str, body: Markup, charts_json: Markup | None) -> str:
+    style, scripts = pages.asset("*.css"), [pages.asset("page.js")]
+    if charts_json:
+        scripts += [charts.script(), pages.asset("charts.js")]
+    policy = (
+        f"default-src 'none'; base-uri 'none'; img-src data:; style-src {_hash(style)}; "
+        f"script-src {' '.join(map(_hash, scripts))}"
+    )
+    parts = {"style": Markup(style), "scripts": map(Markup, scripts), "charts": charts_json}
+    return str(pages.fragment("document.html", title=title, body=body, policy=policy, **parts))
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _past(run: Run, limit: int) -> list[tuple[TableResult, Incident]]:
+    tables = {id(incident): table for table in run.tables for incident in table.incidents}
+    past = [i for table in run.tables for i in story.resolved(table) if i.caused_by is None]
+    return [(tables[id(incident)], incident) for incident in story.highlights(past, limit)]
+
+
+def _history(table: TableResult, budget: int) -> list[Series]:
+    """The row count, then the series with anomalies, then those that vary, while points last."""
+    length = max(budget // 4, _FEWEST_POINTS)
+    chosen: list[Series] = []
+    for series in sorted(
+        table.series, key=lambda s: (s.key != figures.ROW_COUNT, not s.anomalous.any())
+    ):
+        recent = figures.part(series, -length)
+        known = recent.values[np.isfinite(recent.values)]
+        if len(known) and (not chosen or recent.anomalous.any() or known.min() < known.max()):
+            budget -= len(recent.values)
+            if budget < 0 and chosen:
+                break
+            chosen.append(recent)
+    return chosen

@@ -72,6 +72,17 @@ def distinct_findings(incident: Incident) -> list[Finding]:
     return list(firsts.values())
 
 
+def advice(incident: Incident) -> str | None:
+    return next((finding.advice for finding in incident.findings if finding.advice), None)
+
+
+def retold(incident: Incident) -> str:
+    """A past incident in one sentence."""
+    text = incident.lead.message if incident.findings else incident.title
+    unnamed = [segment for segment in incident.segments[:1] if str(segment) not in text]
+    return text + "".join(f" ({segment})" for segment in unnamed)
+
+
 def tally(statuses: Iterable[Status]) -> str:
     """Such as `5 tables: 1 failed, 4 passed`."""
     counts = Counter(statuses)
@@ -85,6 +96,20 @@ def headline(run: Run) -> str:
     return f"{tally(table.status for table in run.tables)}. {opened}."
 
 
+def verdict(statuses: Iterable[Status]) -> str:
+    """The state of all tables in a few words, for a page's title."""
+    counts = Counter(statuses)
+    total, troubled = counts.total(), counts["fail"] + counts["warn"] + counts["error"]
+    if troubled:
+        share = f"{troubled:,} of {total:,} tables" if total > 1 else "The table"
+        return f"{share} need{'s' if troubled == 1 else ''} attention"
+    if counts["learning"]:
+        return f"Still learning {counts['learning']:,} of {wording.count(total, 'table')}"
+    if total > 1:
+        return f"All {total:,} tables passed"
+    return "The table passed" if total else "No tables have been checked yet"
+
+
 def day(moment: datetime) -> str:
     return f"{moment.day} {moment:%b %Y}"
 
@@ -93,12 +118,16 @@ def instant(moment: datetime) -> str:
     return f"{day(moment)} {moment:%H:%M %Z}".strip()
 
 
+def within_a_day(every: str) -> bool:
+    return every != "month" and every.endswith(("hour", "h", "m"))
+
+
 def span(incident: Incident, every: str | None) -> str:
     """When it happened, such as `8–9 Feb 2013` or `since 16 Feb 2026`."""
     first = incident.since or incident.bucket or incident.opened_at
     last = incident.bucket or first
     every = every or "day"
-    name = instant if every == "hour" or (every[0].isdigit() and every[-1] in "hm") else day
+    name = instant if within_a_day(every) else day
     start, end = (f"{at:%b %Y}" if every == "month" else name(at) for at in (first, last))
     if incident.state == "open":
         return f"since {start}"

@@ -16,7 +16,7 @@ from tidegauge.results import Finding, Incident, Run, TableResult
 Progress = Callable[[int, int, str], None]
 
 _BARS = "▁▂▃▄▅▆▇█"
-_SPARK_POINTS = 28
+_SPARK_POINTS = 21
 _MARKS = {"error": "!", "fail": "✗", "warn": "▲", "learning": "…", "pass": "✓"}
 _COLOURS = {"bold": "1", "dim": "2", "error": "35", "learning": "36", "pass": "32"}
 _COLOURS |= dict.fromkeys(("fail", "high", "critical"), "31")
@@ -178,8 +178,8 @@ def _table(screen: _Screen, table: TableResult, past: int) -> None:
     unevaluated = story.unevaluated(table)
     if (unevaluated or table.notes) and (table.incidents or loose):
         screen.write("")
-    screen.lines(unevaluated, "Not evaluated")
-    screen.lines(table.notes, "Note", limit=8)
+    screen.lines(unevaluated, "Not evaluated:")
+    screen.lines(table.notes, "Note:", limit=8)
 
 
 def _incident(screen: _Screen, table: TableResult, incident: Incident) -> None:
@@ -201,12 +201,11 @@ def _incident(screen: _Screen, table: TableResult, incident: Incident) -> None:
             screen.line(finding.message, spark, finding.severity, indent=6)
         elif finding.message != incident.title:
             screen.line(finding.message, indent=6)
-    advice = next((finding.advice for finding in findings if finding.advice), "")
     for label, text in (
         ("Also", story.some(map(story.subject, findings[len(shown) :]), 3)),
         ("Segment", story.some(incident.segments, 3)),
         ("Affects", story.some(incident.downstream)),
-        ("Next", advice),
+        ("Next", story.advice(incident)),
         ("Runbook", table.ownership.runbook),
     ):
         if text:
@@ -223,13 +222,7 @@ def _past(screen: _Screen, table: TableResult, limit: int) -> None:
     screen.line(f"{wording.count(len(past), 'past incident')}, now resolved{which}:", style="dim")
     spans = [story.span(incident, table.every) for incident in shown]
     for incident, span in zip(shown, spans, strict=True):
-        screen.line(_retold(incident), span.rjust(max(map(len, spans))) + " ", indent=4)
-
-
-def _retold(incident: Incident) -> str:
-    text = incident.lead.message if incident.findings else incident.title
-    unnamed = [segment for segment in incident.segments[:1] if str(segment) not in text]
-    return text + "".join(f" ({segment})" for segment in unnamed)
+        screen.line(story.retold(incident), span.rjust(max(map(len, spans))) + " ", indent=4)
 
 
 def _spark(table: TableResult, finding: Finding) -> str:
