@@ -1,0 +1,57 @@
+"""What people are alerted to: an incident, or a check that could not run."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from tidegauge.errors import redact
+from tidegauge.render import story
+from tidegauge.results import Incident, Ownership, Severity, TableResult
+
+
+@dataclass
+class Problem:
+    table: TableResult
+    incident: Incident | None = None
+    """None for the table's own check, which is a problem while it cannot run."""
+    whole_run: bool = False
+    """The run stopped before any table was checked, and `table` stands for its source."""
+
+    @property
+    def subject(self) -> str:
+        if self.incident:
+            return f"incident:{self.incident.id}"
+        return f"{'run' if self.whole_run else 'table'}:{self.table.name}"
+
+    @property
+    def is_open(self) -> bool:
+        return self.incident.state == "open" if self.incident else self.table.status == "error"
+
+    @property
+    def severity(self) -> Severity:
+        return self.incident.severity if self.incident else "high"
+
+    @property
+    def kinds(self) -> set[str]:
+        return {finding.kind for finding in self.incident.findings} if self.incident else {"error"}
+
+    @property
+    def error(self) -> str:
+        return redact(self.table.error or "; ".join(story.unevaluated(self.table)[:1]))
+
+    @cached_property
+    def ownership(self) -> Ownership:
+        """The table's, under whatever the failing tests say themselves."""
+        result = self.table.ownership
+        for finding in reversed(self.incident.findings if self.incident else []):
+            if own := finding.ownership:
+                result = replace(
+                    result,
+                    owners=list(dict.fromkeys(result.owners + own.owners)),
+                    subscribers=list(dict.fromkeys(result.subscribers + own.subscribers)),
+                    tags=list(dict.fromkeys(result.tags + own.tags)),
+                    description=own.description or result.description,
+                    runbook=own.runbook or result.runbook,
+                    channel=own.channel or result.channel,
+                    remind=own.remind or result.remind,
+                )
+        return result
