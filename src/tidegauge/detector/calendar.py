@@ -16,6 +16,7 @@ Times = NDArray[np.datetime64]
 
 HOUR, DAY, WEEK, MONTH = 3600, 86400, 604800, 2592000
 _EPOCH_WEEKDAY = 3  # 1 January 1970 was a Thursday
+_DAYS_IN_MONTH = 365.25 / 12
 
 
 class Span(Protocol):
@@ -75,6 +76,63 @@ class Calendar:
     @cached_property
     def hour(self) -> Indices:
         return self.seconds % DAY // HOUR
+
+    @cached_property
+    def near_holiday(self) -> Mask:
+        """The days beside a holiday, and the turn of the year, when habits differ too."""
+        day = np.timedelta64(1, "D")
+        if self.step > DAY:
+            days = self.starts + np.arange(self.step // DAY)[:, None] * day
+            held = holiday_mask(days.ravel(), self.holidays).reshape(days.shape).any(axis=0)
+            return np.asarray((held | _at_turn_of_year(days).any(axis=0)) & (self.step <= WEEK))
+        before, after = (holiday_mask(self.starts + n * day, self.holidays) for n in (1, -1))
+        return before | after | _at_turn_of_year(self.starts)
+
+    @cached_property
+    def per_day(self) -> int:
+        return max(DAY // self.step, 1)
+
+    @cached_property
+    def cycle(self) -> int:
+        """The buckets in a week or, for weeks and months, a year; 0 where they do not fit one."""
+        if DAY % self.step == 0:
+            return WEEK // self.step
+        return {WEEK: 52, MONTH: 12}.get(self.step, 0)
+
+    @cached_property
+    def position(self) -> Indices:
+        """Each bucket's number on the wall clock, so that 09:00 follows 09:00 across a change."""
+        if self.step == MONTH:
+            days = (self.seconds - self.seconds[0]) / DAY
+            return np.asarray(np.round(days / _DAYS_IN_MONTH), np.intp)
+        return (self.seconds - self.seconds[0] + self.step // 2) // self.step
+
+    def back(self, stride: int, times: int = 1, *, first: int = 1) -> Indices:
+        """The columns 1, 2, … `times` strides before each bucket; -1 where there is none."""
+        key = stride, times, first
+        if key not in self._columns:
+            self._columns[key] = self.find(
+                self.position - stride * np.arange(first, first + times)[:, None]
+            )
+        return self._columns[key]
+
+    def find(self, positions: Indices) -> Indices:
+        found = np.searchsorted(self._reached, positions).clip(max=len(self.starts) - 1)
+        return np.where(self.position[found] == positions, found, -1)
+
+    @cached_property
+    def _reached(self) -> Indices:
+        return np.maximum.accumulate(self.position)
+
+    @cached_property
+    def _columns(self) -> dict[tuple[int, int, int], Indices]:
+        return {}
+
+
+def _at_turn_of_year(times: Times) -> Mask:
+    """From 23 December to 2 January."""
+    days = times.astype("datetime64[D]") + 9
+    return np.asarray((days - days.astype("datetime64[Y]")).astype(int) <= 10)
 
 
 def holiday_mask(starts: Times, holidays: str | None) -> Mask:

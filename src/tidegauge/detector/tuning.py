@@ -26,3 +26,16 @@ class Tuning:
     @classmethod
     def of(cls, settings: object) -> Self:
         return cls(**{f.name: getattr(settings, f.name, f.default) for f in fields(cls)})
+
+    @property
+    def leniency(self) -> float:
+        """What the sensitivity multiplies the width of the range by."""
+        return {"low": 1.5, "medium": 1.0, "high": 0.7}[self.sensitivity]
+
+    @property
+    def allowance(self) -> tuple[float, float]:
+        """The fall and the rise, as shares of the expected value, that are never flagged."""
+        if self.method == "change":  # there they are the limits themselves
+            return 0, 0
+        least = self.min_change or 0
+        return max(least, self.max_drop or 0), max(least, self.max_rise or 0)

@@ -28,3 +28,15 @@ class Verdicts(NamedTuple):
     """An index into SHAPES; it has a meaning only at an anomaly."""
     displaced: NDArray[np.int8]
     """+1 or -1 while the series sits at a level that it was adapted to after a shift."""
+
+
+class Estimate(NamedTuple):
+    """What a method makes of the series, before the controls that all methods share."""
+
+    expected: Floats
+    lower: Floats
+    upper: Floats
+    score: Floats
+    judged: Mask
+    drifting: Mask
+    displaced: NDArray[np.int8]
