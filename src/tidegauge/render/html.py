@@ -50,7 +50,7 @@ def report(run: Run, sections: Sequence[Section] = (), *, title: str | None = No
     )
     verdict = story.verdict(table.status for table in run.tables)
     heading = f"{title or 'Data quality'}, {story.day(run.as_of)}: {verdict}"
-    return _document(heading, body, drawn.json() if drawn.sources else None)
+    return _document(heading, body, drawn.json() if drawn.sources else None, bool(sections))
 
 
 def write_report(
@@ -84,8 +84,10 @@ def notebook(run: Run) -> str:
     return str(pages.fragment("notebook.html", run=run, **context))
 
 
-def _document(title: str, body: Markup, charts_json: Markup | None) -> str:
+def _document(title: str, body: Markup, charts_json: Markup | None, sections: bool = False) -> str:
     style, scripts = pages.asset("*.css"), [pages.asset("page.js")]
+    if sections:
+        scripts.append(pages.asset("dbt*.js"))
     if charts_json:
         scripts += [charts.script(), pages.asset("charts.js")]
     policy = (

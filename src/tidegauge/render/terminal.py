@@ -67,7 +67,7 @@ def progress() -> Iterator[Progress]:
 
 def print_run(run: Run, file: TextIO | None = None) -> None:
     """Prints the worst tables in full, the next in a line each, and counts the rest."""
-    screen = _Screen(file or sys.stdout)
+    screen = Screen(file or sys.stdout)
     tables = story.worst_first(run.tables)
     if any(table.queries for table in tables):
         _dry_run(screen, run)
@@ -93,7 +93,7 @@ def print_run(run: Run, file: TextIO | None = None) -> None:
     )
 
 
-class _Screen:
+class Screen:
     """Wraps and colours text. Whatever goes through `paint` or `line` is made printable."""
 
     def __init__(self, file: TextIO) -> None:
@@ -131,7 +131,7 @@ class _Screen:
             label = " " * len(label)
 
 
-def _dry_run(screen: _Screen, run: Run) -> None:
+def _dry_run(screen: Screen, run: Run) -> None:
     for table in run.tables:
         for comment in (table.name, story.method(table), table.error, *table.notes):
             if comment:
@@ -150,7 +150,7 @@ def _gist(table: TableResult) -> str:
     return next(filter(None, problems), " · ".join(rest) or story.STATUS_WORDS[table.status])
 
 
-def _table(screen: _Screen, table: TableResult, past: int) -> None:
+def _table(screen: Screen, table: TableResult, past: int) -> None:
     screen.write(
         f"{screen.paint(_MARKS[table.status], table.status)} {screen.paint(table.name, 'bold')}  "
         + screen.paint(story.STATUS_WORDS[table.status], table.status)
@@ -182,7 +182,7 @@ def _table(screen: _Screen, table: TableResult, past: int) -> None:
     screen.lines(table.notes, "Note:", limit=8)
 
 
-def _incident(screen: _Screen, table: TableResult, incident: Incident) -> None:
+def _incident(screen: Screen, table: TableResult, incident: Incident) -> None:
     screen.line(incident.title, f"#{incident.id}".ljust(3), incident.severity, "bold")
     details = [
         f"{incident.severity} severity",
@@ -212,7 +212,7 @@ def _incident(screen: _Screen, table: TableResult, incident: Incident) -> None:
             screen.line(text, label.ljust(7), indent=6)
 
 
-def _past(screen: _Screen, table: TableResult, limit: int) -> None:
+def _past(screen: Screen, table: TableResult, limit: int) -> None:
     past = story.resolved(table)
     if not past:
         return
