@@ -36,6 +36,7 @@ class DuckDB(Engine):
     functions: ClassVar[dict[str, str]] = Engine.functions | {
         # EXTRACT on an instant goes through the calendar of its zone, which is far slower.
         "TG_EPOCH_OF_INSTANT": "(EPOCH_US({0}) / 1e6)",
+        "TG_EPOCH_OF_TEXT": "(EPOCH_US(TRY_CAST({0} AS TIMESTAMPTZ)) / 1e6)",
         "TG_COUNT_IF": "COALESCE(COUNT_IF({0}), 0)",
     }
 
@@ -216,6 +217,16 @@ class _Files(DuckDB):
             notes=list(loaded.notes),
             bad_values=dict(loaded.bad_values),
         )
+
+    def as_written(self, table: Table, columns: list[str]) -> Table:
+        """The same rows in a second view, with these columns spelled as in the file."""
+        options = self._loaded[table.name][0]
+        options = options.model_copy(update={"text_columns": [*options.text_columns, *columns]})
+        if (reader := Reader(self._parts[table.name], options, self.workspace)).format == "parquet":
+            return table
+        view = exp.to_table(self.workspace.new_table())
+        self._view(view.sql(self.dialect), reader.load().select)
+        return replace(table, sql=view, columns=self._columns(view))
 
     def _find(self, name: str) -> str | None:
         if name in self._parts:

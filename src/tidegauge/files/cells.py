@@ -32,8 +32,10 @@ class Cells:
     text: dict[str, str]
     """SQL for each column, by name. It gives text, unless the column is in `nested`."""
     sample: dict[str, list[str]]
-    nested: dict[str, str] = field(default_factory=dict)
-    """The SQL types of the columns that hold lists and structs."""
+    nested: set[str] = field(default_factory=set)
+    """The columns that hold lists and structs."""
+    stored: dict[str, str] = field(default_factory=dict)
+    """The SQL types of the columns that the file itself does not keep as text."""
     unnamed: set[str] = field(default_factory=set)
     skip: str = "false"
     """SQL that is true of rows that hold no data."""

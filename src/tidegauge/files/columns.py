@@ -61,7 +61,11 @@ class Loader:
         connection: duckdb.DuckDBPyConnection,
         table: str,
         only: list[str] | None = None,
+        *,
+        as_stored: bool = False,
     ) -> None:
+        """`as_stored` leaves every cell as the file has it."""
+        self.as_stored = as_stored
         self.parts, self.options, self.connection, self.table = parts, options, connection, table
         spelled: dict[str, str] = {}
         self.samples: dict[str, list[str]] = {}
@@ -88,6 +92,8 @@ class Loader:
 
     def load(self) -> Loaded:
         readings = self._readings()
+        if self.as_stored:
+            readings = dict.fromkeys(readings, TEXT)
         for _ in range(_MOST_PASSES):
             loaded, strays = readings, self._fill(readings)
             if not strays or (readings := self._revised(loaded, strays)) == loaded:
@@ -95,16 +101,27 @@ class Loader:
         for name, reading in loaded.items():
             if reading.doubt:
                 raise TidegaugeError(f'Column "{name}" of {self._file(0)[0]} {reading.doubt}')
+            if reading.note:
+                self.notes.append(f'Column "{name}" {reading.note}.')
         empty = {name for name, reading in loaded.items() if reading == EMPTY}
-        unnamed = {name for cells in self.parts.values() for name in cells.unnamed}
         kept = (
-            f"v{n} AS {quoted(name)}"
+            f"v{n}{self._stored_type(name)} AS {quoted(name)}"
             for n, name in enumerate(self.names)
-            if name not in empty & unnamed
+            if not self._is_padding(n, name)
         )
         select = f"SELECT {', '.join(kept)} FROM {self.table}"
-        bad = {name: self._message(name, found) for name, found in strays.items()}
+        bad = {name: self._message(name, loaded[name], found) for name, found in strays.items()}
         return Loaded(select, empty, self.notes, bad, self.decimal)
+
+    def _stored_type(self, name: str) -> str:
+        types = {cells.stored.get(name) for cells in self.parts.values() if name in cells.text}
+        return f"::{types.pop()}" if self.as_stored and len(types) == 1 and all(types) else ""
+
+    def _is_padding(self, n: int, name: str) -> bool:
+        """A separator at the end of each row makes a column with no name and no values."""
+        if not any(name in cells.unnamed for cells in self.parts.values()):
+            return False
+        return not self.connection.execute(f"SELECT count(v{n}) FROM {self.table}").fetchall()[0][0]
 
     def _readings(self) -> dict[str, Reading]:
         own = {
@@ -117,18 +134,20 @@ class Loader:
         decimal = next(iter(marks)) if len(marks) == 1 else None
         day_first = orders.pop() if len(orders) == 1 else None
         self.decimal = self.options.decimal or max(marks, key=marks.__getitem__, default=".")
-        # Semicolons are what spreadsheets write where the comma is the decimal mark.
-        usual = "" if any(c.dialect.separator == ";" for c in self.parts.values()) else "."
+        separator = next(iter(self.parts.values())).dialect.separator
         readings = dict.fromkeys(self.names, TEXT)
         for name in readings.keys() & self.kinds.keys():
             shown = own.get(name, Habits())
             order = (self.options.day_first, shown.day_first, day_first)
             habits = Habits(
-                shown.decimal or self.options.decimal or decimal,
+                shown.decimal or self.options.decimal,
                 next((first for first in order if first is not None), None),
+                decimal,
+                separator,
             )
-            kind, values = self.kinds[name], self.samples[name]
-            readings[name] = spellings.reading_of(name, kind, values, habits, usual)
+            readings[name] = spellings.reading_of(
+                name, self.kinds[name], self.samples[name], habits
+            )
         return readings
 
     def _revised(self, old: dict[str, Reading], strays: dict[str, _Strays]) -> dict[str, Reading]:
@@ -140,7 +159,7 @@ class Loader:
         for name, found in strays.items():
             if new[name] == old[name] and not new[name].doubt and found.make_it_text(new[name]):
                 if found.fitting > found.count:
-                    self.notes.append(f'Read "{name}" as text: {self._misfits(name, found)}.')
+                    self.notes.append(f'Read "{name}" as text: {self._misfits(new[name], found)}.')
                 self.kinds[name], new[name] = Kind.TEXT, TEXT
         return new
 
@@ -208,16 +227,16 @@ class Loader:
         index = next((i for i, end in enumerate(self.ends) if row < end), 0)
         return list(self.parts)[index], row + 1 - (self.ends[index - 1] if index else 0)
 
-    def _misfits(self, name: str, strays: _Strays) -> str:
+    def _misfits(self, reading: Reading, strays: _Strays) -> str:
         file, row = self._file(strays.first_row)
-        noun, place = _NOUNS[self.kinds[name]], f"row {row} of {file} (not counting the header)"
+        noun, place = _NOUNS[reading.kind], f"row {row} of {file} (not counting the header)"
         if strays.count == 1:
             return f"the value in {place} is not a {noun}"
         return f"{strays.count:,} values are not a {noun}, the first in {place}"
 
-    def _message(self, name: str, strays: _Strays) -> str:
+    def _message(self, name: str, reading: Reading, strays: _Strays) -> str:
         counted = "it counts" if strays.count == 1 else "they count"
-        return f"In {name}, {self._misfits(name, strays)}; {counted} as null"
+        return f"In {name}, {self._misfits(reading, strays)}; {counted} as null"
 
 
 def _usual_kind(values: list[str]) -> Kind:

@@ -2,11 +2,11 @@
 
 import csv
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from tidegauge import wording
 from tidegauge.config.files import FileOptions
@@ -26,6 +26,10 @@ _USUAL_LINE_BYTES = 2**18
 csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_BYTES))
 
 
+class _QuoteError(TidegaugeError):
+    pass
+
+
 def read(
     path: Path, file: str, options: FileOptions, workspace: Workspace, *, rewrite: bool = False
 ) -> Cells:
@@ -42,9 +46,20 @@ def read(
             regular = encoding.startswith("utf-8") and not (rewrite or spaced)
             if regular and (cells := _as_it_is(path, file, head, dialect, options)):
                 return cells
-            stream.seek(0)
-            rows = _rows(_lines(stream, file), file, separator, spaced)
-            return rewritten(rows, file, dialect, options, workspace)
+            # Spark and MySQL escape quotes with a backslash, and plain TSV has no quoting.
+            styles: list[dict[str, Any]] = [{}, {"escapechar": "\\"}]
+            styles += [{"quoting": csv.QUOTE_NONE}] * (separator == "\t" and '"' not in first)
+            errors = []
+            for style in styles:
+                stream.seek(0)
+                rows = _rows(stream, file, delimiter=separator, skipinitialspace=spaced, **style)
+                try:
+                    return rewritten(rows, file, dialect, options, workspace)
+                except TidegaugeError as error:
+                    errors.append(error)
+                    if not isinstance(errors[0], _QuoteError):
+                        break
+            raise errors[0]
     except UnicodeError:
         if not rewrite:
             return read(path, file, options, workspace, rewrite=True)
@@ -71,15 +86,15 @@ def _start(lines: Iterator[str], count: int) -> list[str]:
     return head
 
 
-def _rows(lines: Iterable[str], file: str, separator: str, spaced: bool) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=True)
+def _rows(stream: TextIO, file: str, **style: Any) -> Iterator[Row]:
+    reader = csv.reader(_lines(stream, file), strict=True, **style)
     line = 1
     try:
         for row in reader:
             yield row
             line = reader.line_num + 1
     except csv.Error:
-        raise TidegaugeError(
+        raise _QuoteError(
             f"Line {line:,} of {file} has a quote that is not closed where its cell ends, so the "
             'rows cannot be told apart. Write a quote inside a cell as "".'
         ) from None
@@ -118,7 +133,7 @@ def _separator(head: list[str]) -> str:
 
 
 def _header(rows: list[Row], file: str, options: FileOptions) -> tuple[int, Row]:
-    """The number of rows up to and with the header, and its cells."""
+    """The number of rows before the data, and the header's cells."""
     if not any(map(filled, rows)):
         raise EmptyFileError(file)
     if options.header_row == 0:
@@ -131,7 +146,8 @@ def _header(rows: list[Row], file: str, options: FileOptions) -> tuple[int, Row]
             f"Row {end} of {file} looks like data, not column names. Give --header-row 0 if the "
             f"file has no header, or --header-row {end} if this is it."
         )
-    return end, rows[end - 1]
+    has_units = end < len(rows) and layout.is_units(rows[end], rows[end + 1 :])
+    return end + (has_units and not options.header_row), rows[end - 1]
 
 
 def _as_it_is(
@@ -189,8 +205,9 @@ def rewritten(
     kept = head[end : last[-1][0] if last else -_LAST_ROWS] + [row for _, row in last]
     cells = _cells(path, file, header, kept, ",", max(_USUAL_LINE_BYTES, 4 * longest))
     cells.dialect = dialect
-    if title := sum(bool(filled(row)) for row in head[: max(end - 1, 0)]):
-        cells.notes.append(f"Skipped {wording.count(title, 'row')} above the header of {file}.")
+    if (titles := sum(bool(filled(row)) for row in head[:end]) - 1) > 0:
+        rows_of = wording.count(titles, "row")
+        cells.notes.append(f"Skipped {rows_of} of titles or units at the top of {file}.")
     if footer:
         rows_of = wording.count(footer, "row")
         cells.notes.append(f"Skipped {rows_of} of totals or notes at the end of {file}.")

@@ -11,7 +11,7 @@ _TOTAL = re.compile(
     r"(?: général| general| result)?\W*(?:\(.*\))?",
     re.I,
 )
-_PROSE = re.compile(r"[^\W\d]{3}")
+_PROSE = re.compile(r"[^\W\d]{3}|^[-=*`_]{3}")
 _MOST_FOOTER_ROWS = 10
 
 
@@ -67,6 +67,13 @@ def is_data(header: Row, body: list[Row]) -> bool:
         for row in kinds[1:]
         if len(row) == len(header) and set(row) != {Kind.MISSING}
     )
+
+
+def is_units(row: Row, body: list[Row]) -> bool:
+    """Whether the row under the header has only labels, all of them above numbers and times."""
+    typed = {n for other in body[:5] for n, cell in enumerate(other) if _is_value(cell)}
+    labels = {n for n, cell in enumerate(row) if kind_of(cell.strip()) is not Kind.MISSING}
+    return len(typed) > 1 and bool(labels) and labels <= typed and is_wordy(row)
 
 
 def footer_size(last: list[Row], body: list[Row], width: int) -> int:

@@ -42,6 +42,8 @@ class Part:
     filesystem: Any = None
     """From fsspec, for a file in the cloud."""
     sheet: str | None = None
+    refusal: str | None = None
+    """Why reading the file would give a wrong table."""
 
     @property
     def _unzipped(self) -> PurePosixPath:
@@ -64,6 +66,8 @@ class Part:
 
     def open(self, workspace: Workspace) -> tuple[Path, str]:
         """A local, unpacked file with this part's bytes, and its format."""
+        if self.refusal:
+            raise TidegaugeError(self.refusal)
         path = Path(self.location)
         try:
             if self.filesystem:

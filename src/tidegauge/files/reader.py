@@ -13,8 +13,8 @@ from tidegauge.files.columns import Loaded, Loader
 from tidegauge.files.parts import EmptyFileError, Part
 from tidegauge.files.workspace import MEMORY_VARIABLE, Workspace, literal, path_literal
 
-_PLACE = re.compile(r"\b(?:line|byte|record/value):? \d+", re.I)
 _NAMES = {"csv": "CSV", "json": "JSON", "parquet": "Parquet", "xlsx": "xlsx"}
+_JSON_FAULT = re.compile(r'Malformed JSON.*", at byte \d+ in (line|record/value) (\d+): ([^.\n]*)')
 
 
 class Reader:
@@ -41,12 +41,12 @@ class Reader:
         formats = {format for _, format in self.files.values()}
         return formats.pop() if len(formats) == 1 else "csv"
 
-    def load(self, only: list[str] | None = None, *, as_text: bool = False) -> Loaded:
+    def load(self, only: list[str] | None = None, *, as_stored: bool = False) -> Loaded:
         """Parquet stays where it is. Other files are parsed once, into the workspace."""
         with self.workspace.database.cursor() as connection:
             while True:
                 try:
-                    loaded = self._load(connection, only, as_text)
+                    loaded = self._load(connection, only, as_stored)
                     break
                 except duckdb.Error as error:
                     self._retry_or_raise(error)
@@ -55,7 +55,7 @@ class Reader:
         return loaded
 
     def _load(
-        self, connection: duckdb.DuckDBPyConnection, only: list[str] | None, as_text: bool
+        self, connection: duckdb.DuckDBPyConnection, only: list[str] | None, as_stored: bool
     ) -> Loaded:
         if self.format == "parquet":
             hive = all(part.partitions for part in self.files)
@@ -67,9 +67,9 @@ class Reader:
                 self.cells[part] = self._cells(part, connection)
             except EmptyFileError as error:
                 self._leave_out(part, error)
-        options = self.options.model_copy(update={"text_columns": ["*"]} if as_text else {})
         cells = {part.name: self.cells[part] for part in self.files}
-        return Loader(cells, options, connection, self.workspace.new_table(), only).load()
+        table = self.workspace.new_table()
+        return Loader(cells, self.options, connection, table, only, as_stored=as_stored).load()
 
     def _cells(self, part: Part, connection: duckdb.DuckDBPyConnection) -> Cells:
         path, format = self.files[part]
@@ -100,7 +100,8 @@ class Reader:
             ) from None
         untried = {part for part in suspects if self.files[part][1] == "csv"} - self._rewritten
         if not untried:
-            place = f" near {match[0].lower()}" if (match := _PLACE.search(str(error))) else ""
+            fault = _JSON_FAULT.search(str(error))
+            place = f" ({fault[3]}, near record {fault[2]})" if fault else ""
             raise TidegaugeError(
                 f"{name} is not valid {_NAMES[format]}{place}. "
                 "Check that it was written in full, or export it again."

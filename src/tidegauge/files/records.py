@@ -1,8 +1,11 @@
 """JSON and JSON Lines: records whose plain values then go the way of any other cells."""
 
+import json
 import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -11,14 +14,14 @@ from tidegauge.errors import TidegaugeError
 from tidegauge.files import limits
 from tidegauge.files.cells import SAMPLE_ROWS, Cells, Dialect, distinct_names, encoding_of
 from tidegauge.files.parts import EmptyFileError
-from tidegauge.files.workspace import Workspace, literal, path_literal, quoted
+from tidegauge.files.workspace import Workspace, literal, path_literal
 
 Connection = duckdb.DuckDBPyConnection
 
 _NESTED = ("struct", "list", "array", "map")
-_STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"')
+_NOT_TEXT = ("bigint", "ubigint", "double", "boolean")
+_STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.S)
 _BRACKETS = re.compile(rb"[\[\]{}]")
-_LARGEST_OBJECT = 2**30
 
 
 def read(
@@ -27,41 +30,71 @@ def read(
     encoding = options.encoding or encoding_of(path, file, whole=True)
     if encoding != "utf-8":
         path = _as_utf8(path, file, encoding, workspace.new_path())
-    _check_start(path, file)
-    # One object may hold all the records.
-    size = min(_LARGEST_OBJECT, max(2**16, path.stat().st_size + 1))
-    for most in dict.fromkeys((min(size, limits.LINE_BYTES), size)):
-        reader = (
-            f"read_json({path_literal(path)}, compression = 'uncompressed', "
-            f"hive_partitioning = false, maximum_object_size = {most}"
+    if (document := _document(path, file)) is not None:
+        with (path := workspace.new_path()).open("w") as lines:
+            lines.writelines(json.dumps(row) + "\n" for row in records_in(document) or [document])
+        if not path.stat().st_size:
+            raise EmptyFileError(file)
+    reader = (
+        f"read_json({path_literal(path)}, compression = 'uncompressed', hive_partitioning = false, "
+        f"maximum_object_size = {min(limits.LINE_BYTES, max(2**16, path.stat().st_size + 1))}"
+    )
+    found = _record_type(reader, file, connection)
+    if found.id != "struct":
+        raise TidegaugeError(
+            f"{file} does not hold records. It needs a list of objects, or an object on each "
+            f"line, with at most {limits.COLUMNS:,} keys."
         )
-        source = (
-            f"{reader}, sample_size = -1, maximum_depth = {limits.JSON_DEPTH}, "
-            f"field_appearance_threshold = 0, map_inference_threshold = {limits.COLUMNS})"
-        )
-        try:
-            found = connection.sql(f"FROM {source}")
-            break
-        except duckdb.InvalidInputException as error:
-            if "maximum_object_size" not in str(error) or most == size:
-                raise
-    types = dict(zip(found.columns, found.types, strict=True))
-    if list(types) == ["json"] and types["json"].id != "struct":
-        raise TidegaugeError(f"{file} holds no records. It needs a list of objects, or one a line.")
-    lists = [name for name, t in types.items() if t.id == "list" and t.child.id == "struct"]
-    if len(lists) == 1 and len(found.limit(2).select("1").fetchall()) == 1:
-        rows = f"(SELECT UNNEST(r) FROM (SELECT UNNEST({quoted(lists[0])}) AS r FROM {source}))"
-        cells = of_relation(rows, file, connection)
-        cells.notes.append(f'Read the records under "{lists[0]}" in {file}.')
-    else:
-        # Given as text, times keep their offsets and days are not taken for months.
-        wanted = ", ".join(
-            f"{literal(name)}: {literal(str(t) if t.id in _NESTED else 'VARCHAR')}"
-            for name, t in types.items()
-        )
-        cells = of_relation(f"{reader}, records = true, columns = {{{wanted}}})", file, connection)
+    types: dict[str, Any] = dict(found.children)
+    # Given as text, times keep their offsets and days are not taken for months.
+    wanted = ", ".join(
+        f"{literal(name)}: {literal(str(native) if native.id in _NESTED else 'VARCHAR')}"
+        for name, native in types.items()
+    )
+    cells = of_relation(f"{reader}, records = true, columns = {{{wanted}}})", file, connection)
+    named = zip(cells.text, types.values(), strict=True)
+    cells.stored = {name: str(native) for name, native in named if native.id in _NOT_TEXT}
     cells.dialect = Dialect(encoding=encoding)
     return cells
+
+
+def _record_type(reader: str, file: str, connection: Connection) -> Any:
+    try:
+        return connection.sql(
+            f"FROM {reader}, sample_size = -1, maximum_depth = {limits.JSON_DEPTH}, "
+            "records = false, field_appearance_threshold = 0, "
+            f"map_inference_threshold = {limits.COLUMNS})"
+        ).types[0]
+    except duckdb.Error as error:
+        if re.search("duplicate (name|key)", str(error).partition("\n")[0], re.I):
+            problem = "has keys that repeat or differ only in letter case. Spell each one way"
+        elif "maximum_object_size" in str(error):
+            problem = f"has a record of more than {limits.LINE_BYTES // 2**20} MB, the limit"
+        else:
+            raise
+        raise TidegaugeError(f"{file} {problem}.") from None
+
+
+def records_in(document: dict[str, Any]) -> Iterable[Any] | None:
+    """The rows of a table that is kept in one object, as APIs and pandas write them."""
+    values = list(document.values())
+    lists = [value for value in values if isinstance(value, list)]
+    if len(tables := [rows for rows in lists if rows and isinstance(rows[0], dict)]) == 1:
+        return tables[0]
+    names, rows = document.get("columns"), document.get("data")
+    if isinstance(names, list) and isinstance(rows, list) and _alike([names, *rows], list):
+        return (dict(zip(map(str, names), row, strict=True)) for row in rows)
+    if _alike(values, list):
+        return (dict(zip(document, row, strict=True)) for row in zip(*values, strict=True))
+    if not _alike(values, dict):
+        return None
+    if all(key.isdigit() for key in values[0]):
+        return ({name: document[name].get(key) for name in document} for key in values[0])
+    return ({"key": key} | row for key, row in document.items()) if len(values) > 1 else None
+
+
+def _alike(values: list[Any], kind: type) -> bool:
+    return all(type(value) is kind for value in values) and len(set(map(len, values))) == 1
 
 
 def of_relation(source: str, file: str, connection: Connection) -> Cells:
@@ -70,9 +103,8 @@ def of_relation(source: str, file: str, connection: Connection) -> Cells:
     cells = Cells(f"{source} AS t({', '.join(f'c{n}' for n in range(len(names)))})", {}, {})
     for n, (name, native) in enumerate(zip(names, relation.types, strict=True)):
         if native.id in _NESTED:
-            cells.text[name], cells.nested[name] = f"c{n}", str(native)
-        else:
-            cells.text[name] = f"c{n} ->> '$'" if str(native) == "JSON" else f"c{n}::VARCHAR"
+            cells.nested.add(name)
+        cells.text[name] = f"c{n}" if name in cells.nested else f"c{n}::VARCHAR"
     plain = [name for name in names if name not in cells.nested]
     wanted = ", ".join(cells.text[name] for name in plain) or "1"
     rows = connection.execute(f"SELECT {wanted} FROM {cells.source} LIMIT {SAMPLE_ROWS}").fetchall()
@@ -89,14 +121,31 @@ def _as_utf8(path: Path, file: str, encoding: str, copy: Path) -> Path:
     return copy
 
 
-def _check_start(path: Path, file: str) -> None:
-    """Deeper values further on are not refused; they stay JSON text below the limit."""
+def _document(path: Path, file: str) -> dict[str, Any] | None:
+    """The file's content, if that is one object. Lists and lines are left to DuckDB to stream."""
     with path.open("rb") as stream:
-        start = stream.read(2**16)
-    if b"".join(start.split()) in (b"", b"[]"):
+        start = stream.read(2**20)
+    if b"".join(start[:999].split()) in (b"", b"[]"):
         raise EmptyFileError(file)
+    _check_depth(start[: 2**14], file)
+    if not start.lstrip().startswith(b"{") or re.search(rb"}\s*\n\s*{", start):
+        return None
+    if path.stat().st_size > limits.JSON_OBJECT_BYTES:
+        raise TidegaugeError(
+            f"{file} is one JSON object of more than {limits.JSON_OBJECT_BYTES // 2**20} MB, "
+            "which is the limit. Save it as JSON Lines or as a list of records."
+        )
+    try:
+        document: dict[str, Any] = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        return None
+    return document
+
+
+def _check_depth(start: bytes, file: str) -> None:
+    """Further on in a file, what lies deeper than the limit is kept as JSON text."""
     depth = 0
-    for bracket in _BRACKETS.findall(_STRINGS.sub(b"", start).partition(b'"')[0]):
+    for bracket in _BRACKETS.findall(_STRINGS.sub(b"", start)):
         if (depth := depth + (1 if bracket in b"[{" else -1)) > limits.JSON_DEPTH:
             raise TidegaugeError(
                 f"{file} is nested more than {limits.JSON_DEPTH} deep, which is the limit. "

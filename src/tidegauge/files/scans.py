@@ -30,7 +30,7 @@ class Scan:
         self.format = reader.format
         self.notes: list[str] = []
         self.bad_values: dict[str, str] = {}
-        self._decimal: str | None = None
+        self._decimal = "."
 
     @cached_property
     def cells(self) -> "pl.LazyFrame":
@@ -41,28 +41,27 @@ class Scan:
             self._reader.load()
             path, _ = next(iter(self._reader.files.values()))
             return pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        return self._frame(self._reader.load(as_text=self.format in ("csv", "xlsx")))
+        return self._frame(self._reader.load(as_stored=True))
 
     def values(self, columns: list[str] | None = None) -> "pl.LazyFrame":
         """These columns, or all, with their types, row for row with `cells`. Strays are null."""
         if self.format == "parquet":
             return self.cells if columns is None else self.cells.select(columns)
         loaded = self._reader.load(columns)
-        self._decimal = loaded.decimal
         self.bad_values |= loaded.bad_values
         return self._frame(loaded)
 
     @property
     def dialect(self) -> Dialect:
-        if self.format != "parquet" and self._decimal is None:
-            self.values(self.cells.collect_schema().names()[:1])
+        self.cells  # noqa: B018 - the dialect is found on reading
         first = next((cells.dialect for cells in self._reader.cells.values()), Dialect())
-        return replace(first, decimal=self._decimal or ".")
+        return replace(first, decimal=self._decimal)
 
     def _frame(self, loaded: Loaded) -> "pl.LazyFrame":
         import polars as pl
 
         self.notes += [note for note in loaded.notes if note not in self.notes]
+        self._decimal = loaded.decimal
         workspace = self._reader.workspace
         path = workspace.new_path()
         workspace.database.execute(

@@ -29,14 +29,17 @@ class Reading:
     """Gives the value of the text `$x`, or NULL where that is spelled in any other way."""
     doubt: str = ""
     """Why there is more than one way to read the column."""
+    note: str = ""
 
 
 @dataclass(frozen=True)
 class Habits:
-    """What the options, or else a file's other columns, say of a column that cannot say itself."""
+    """What is known of a column's spelling, from its values, the options and the rest of the file."""
 
     decimal: str | None = None
     day_first: bool | None = None
+    decimal_elsewhere: str | None = None
+    separator: str = ","
 
 
 MISSING_WORDS = frozenset(
@@ -84,6 +87,7 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _PLAIN_FLOAT = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity)", re.I | re.A)
 # Leading zeros, phone numbers and hexadecimal would be lost in a number.
 _CODE = re.compile(r"0\d+|\+\d{8,}|[1-9]\d+[eE]\d+")
+_MOST_STRAY_CODES = 0.05
 _ENOUGH_TO_EXPECT_ZEROS = 20
 
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
@@ -92,6 +96,11 @@ _ISO = {
     "DATE": _ISO_DATE,
     "TIMESTAMP": f"{_ISO_DATE}(?:{_ISO_CLOCK})?",
     "TIMESTAMPTZ": rf"{_ISO_DATE}[ T]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d(?::?\d\d)?)",
+}
+_QUICK_ISO = {
+    "DATE": "20__-__-__",
+    "TIMESTAMP": "20__-__-_____:__:__",
+    "TIMESTAMPTZ": "20__-__-_____:__:__Z",
 }
 _MONTH = (
     "(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
@@ -109,7 +118,11 @@ _TIME = re.compile(
     re.I | re.A,
 )
 _COMPACT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
-_DATE_NAME = re.compile(r"date|day|datum|time|(?:^|_)(?:dt|ds|at|on)$", re.I)
+_SERIAL_DATE = re.compile(r"(?:3[7-9]|[45]\d)\d\d\d(?:[.,]\d+)?", re.A)
+_DATE_NAME = re.compile(
+    r"(?i:(?:^|[_ ])(?:date(?:_?time|_key|_id)?|timestamp|dt|ds|ts)|datum|[_ ](?:at|on)|^day|^time)$"
+    r"|[a-z](?:Date|At)$|^(?i:date)[_ ](?!diff|count)"
+)
 
 
 @lru_cache(maxsize=2**14)
@@ -155,16 +168,11 @@ def habits_of(values: Collection[str]) -> Habits:
     )
 
 
-def reading_of(
-    name: str, kind: Kind, values: Collection[str], habits: Habits, usual: str
-) -> Reading:
-    """How to read the `values` of this kind. `usual` is the decimal mark to expect, if any."""
+def reading_of(name: str, kind: Kind, values: Collection[str], habits: Habits) -> Reading:
+    """How to read those of the `values` that are of this kind."""
     fitting = {value for value in values if kind_of(value.strip()) is kind}
     if kind is Kind.NUMBER:
-        if _DATE_NAME.search(name) and all(map(_COMPACT_DATE.fullmatch, fitting)):
-            sql = "CASE WHEN strlen($x) = 8 THEN try_strptime($x, '%Y%m%d')::DATE END"
-            return Reading(kind, "DATE", sql)
-        return _number(fitting, habits.decimal, usual)
+        return (_DATE_NAME.search(name) and _numbered_date(fitting)) or _number(fitting, habits)
     if kind is Kind.TIME:
         return _time(fitting, habits.day_first)
     return {Kind.MISSING: EMPTY, Kind.BOOLEAN: _BOOLEAN}.get(kind, TEXT)
@@ -174,17 +182,40 @@ def _doubtful(kind: Kind, doubt: str) -> Reading:
     return Reading(kind, "VARCHAR", "NULL::VARCHAR", doubt)
 
 
-def _number(values: set[str], decimal: str | None, usual: str) -> Reading:
+def _numbered_date(values: set[str]) -> Reading | None:
+    """20260216, or a spreadsheet's count of days, 46069."""
+    if sum(bool(_COMPACT_DATE.fullmatch(value)) for value in values) > len(values) * 0.9:
+        sql = "CASE WHEN strlen($x) = 8 THEN try_strptime($x, '%Y%m%d')::DATE END"
+        return Reading(Kind.TIME, "DATE", sql)
+    if not all(map(_SERIAL_DATE.fullmatch, values)):
+        return None
+    whole = all(map(str.isdigit, values))
+    native = "DATE" if whole else "TIMESTAMP"
+    fits = f"regexp_full_match($x, '{_SERIAL_DATE.pattern}')" + " AND strlen($x) = 5" * whole
+    seconds = "to_seconds(round(TRY_CAST(replace($x, ',', '.') AS DOUBLE) * 86400))"
+    sql = f"CASE WHEN {fits} THEN (TIMESTAMP '1899-12-30' + {seconds})::{native} END"
+    return Reading(Kind.TIME, native, sql, note="holds a spreadsheet's day numbers, read as dates")
+
+
+def _is_code(value: str) -> bool:
+    digits = value.removeprefix("-")
+    return bool(_CODE.fullmatch(value)) or (digits.isdigit() and int(digits) >= 2**63)
+
+
+def _number(values: set[str], habits: Habits) -> Reading:
     bare = {value.strip() for value in values}
     marked = {value for value in bare if "." in value or "," in value}
-    too_long = any(v.lstrip("-").isdigit() and abs(int(v)) >= 2**63 for v in bare)
-    if not marked and (too_long or any(map(_CODE.fullmatch, bare))):
-        return TEXT
+    if not marked and (codes := set(filter(_is_code, bare))):
+        usual_length = Counter(map(len, bare)).most_common(1)[0][0]
+        if len(codes) > len(bare) * _MOST_STRAY_CODES or usual_length in map(len, codes):
+            return TEXT
+        bare, values = bare - codes, {value for value in values if value.strip() not in codes}
     if all(map(_PLAIN_INTEGER.fullmatch, values)):
         # The cast alone would round 1.5 and take 007.
         sql = "CASE WHEN TRY_CAST($x AS BIGINT)::VARCHAR = $x THEN TRY_CAST($x AS BIGINT) END"
         return Reading(Kind.NUMBER, "BIGINT", sql)
-    if marked and not (decimal := decimal or _likely_decimal(marked, bare, usual)):
+    decimal = habits.decimal
+    if marked and not (decimal := decimal or _likely_decimal(marked, bare - marked, habits)):
         return _doubtful(
             Kind.NUMBER,
             "has numbers like 1.234 or 1,234, where the mark may stand before decimals or "
@@ -206,14 +237,17 @@ def _number(values: set[str], decimal: str | None, usual: str) -> Reading:
     return Reading(Kind.NUMBER, native, f"CASE WHEN {fits} THEN {value} END")
 
 
-def _likely_decimal(marked: set[str], values: set[str], usual: str) -> str | None:
+def _likely_decimal(marked: set[str], plain: set[str], habits: Habits) -> str | None:
     """For a column where every mark has exactly three digits after it."""
-    with_commas = any("," in value for value in marked)
-    # Where 12.000 is written 12, many decimals would also have lost a zero.
-    groups_thousands = len(marked) < len(values)
-    if with_commas:
-        return "." if usual == "." and groups_thousands else None
-    return None if groups_thousands and len(marked) >= _ENOUGH_TO_EXPECT_ZEROS else usual or None
+    elsewhere = habits.decimal_elsewhere
+    # Semicolons are what spreadsheets write where the comma is the decimal mark.
+    if habits.separator == ";" or (elsewhere and habits.separator != ","):
+        return elsewhere
+    if any("," in value for value in marked):
+        return elsewhere or ("." if plain else None)
+    # A writer that makes 12 of 12.000 would have shortened other decimals too.
+    like_thousands = len(plain) > 2 and len(marked) >= _ENOUGH_TO_EXPECT_ZEROS
+    return None if like_thousands or (plain and elsewhere == ",") else "."
 
 
 def _time(values: set[str], day_first: bool | None) -> Reading:
@@ -227,7 +261,8 @@ def _time(values: set[str], day_first: bool | None) -> Reading:
             "has dates like 01/02/2026, and none of them shows whether the day or the month is "
             "first. Give --day-first or --month-first",
         )
-    iso = f"CASE WHEN regexp_full_match($x, '{_ISO[native]}') THEN TRY_CAST($x AS {native}) END"
+    is_iso = f"$x LIKE '{_QUICK_ISO[native]}' OR regexp_full_match($x, '{_ISO[native]}')"
+    iso = f"CASE WHEN {is_iso} THEN TRY_CAST($x AS {native}) END"
     if all(re.fullmatch(_ISO[native], value) for value in values):
         return Reading(Kind.TIME, native, iso)
     # %Y would take a short year as it stands, so %y is tried first and early years are refused.
@@ -235,7 +270,9 @@ def _time(values: set[str], day_first: bool | None) -> Reading:
     text = "regexp_replace(trim($x), '(?i)(Z|UTC|GMT)$', '+00')"
     parsed = f"try_strptime({text}, [{', '.join(map(literal, formats))}])"
     checked = f"NULLIF(GREATEST({parsed}::{native}, '0100-01-01'), '0100-01-01')"
-    return Reading(Kind.TIME, native, f"COALESCE({iso}, {checked})")
+    mixed = native == "TIMESTAMPTZ" and not all(match["zone"] for match in matches)
+    note = "has times with and without an offset; those without count as UTC" if mixed else ""
+    return Reading(Kind.TIME, native, f"COALESCE({iso}, {checked})", note=note)
 
 
 def _format(match: re.Match[str], day_first: bool) -> str:

@@ -8,10 +8,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
+from stat import S_ISDIR, S_ISREG
 from typing import Any
 
 from tidegauge.errors import TidegaugeError, suggest
-from tidegauge.files import cloud, workbooks
+from tidegauge.files import cloud, records, workbooks
 from tidegauge.files.parts import Part
 from tidegauge.files.workspace import Workspace
 
@@ -21,6 +22,10 @@ _NUMBERING = re.compile(rf"(?:{_UUID}|\d+)(?:[-_.:T ](?:{_UUID}|\d+))*")
 _DATED = re.compile(r"20\d\d[-_.]?[01]\d[-_.]?[0-3]\d")
 _NAMELESS = re.compile(r"|part(?:[-_.].*)?|data")
 _NOT_DATA = re.compile(r"[.]|~\$|_[^=]*$|(?:node_modules|venv|site-packages)$")
+_DELTA = (
+    "These files are a Delta table, so they also hold deleted rows. "
+    "Check it through Spark or Databricks."
+)
 _LARGEST_DOCUMENT = 2**24
 
 
@@ -35,18 +40,27 @@ def find(url: str, folder: Path, options: dict[str, Any], workspace: Workspace) 
     if cloud.is_cloud(url):
         identity = url = cloud.without_credentials(url)
         filesystem, path, files = cloud.listing(url, options)
-        is_glob = "*" in path
+        is_glob, root = "*" in path, PurePosixPath(path)
+        while "*" in str(root):
+            root = root.parent
     else:
-        path = local_path(url, folder).as_posix()
-        identity, is_glob = path, bool(_WILDCARD.search(url)) and not Path(path).exists()
-        files = _local_listing(path, is_glob)
-    root = PurePosixPath(path)
-    while is_glob and _WILDCARD.search(str(root)):
-        root = root.parent
-    if path in files:
-        root = root.parent
+        local = local_path(url, folder)
+        identity = path = local.as_posix()
+        is_glob = bool(_WILDCARD.search(url)) and not local.exists()
+        top = next(p for p in local.parents if p.is_dir()) if is_glob else local
+        found = glob.glob(str(local.relative_to(top)), root_dir=top, recursive=True)  # noqa: PTH207
+        files = _fingerprints([top / name for name in found] if is_glob else [top])
+        root = PurePosixPath(top.as_posix())
+    root = root.parent if path in files else root
+    deltas = tuple({f.partition("_delta_log/")[0] for f in files if "/_delta_log/" in f})
     parts = [
-        Part(str(PurePosixPath(file).relative_to(root)), file, fingerprint, filesystem)
+        Part(
+            str(PurePosixPath(file).relative_to(root)),
+            file,
+            fingerprint,
+            filesystem,
+            refusal=_DELTA if file.startswith(deltas) else None,
+        )
         for file, fingerprint in sorted(files.items())
     ]
     if path in files:
@@ -66,32 +80,26 @@ def local_path(url: str, folder: Path) -> Path:
     return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
 
 
-def _local_listing(path: str, is_glob: bool) -> dict[str, str]:
-    found = glob.glob(path, recursive=True) if is_glob else [path]  # noqa: PTH207
-    return {file.as_posix(): _fingerprint(file) for top in found for file in _files(Path(top))}
-
-
-def _files(top: Path) -> Iterator[Path]:
-    if top.is_file():
-        yield top
-    elif top.is_dir():
-        for folder, folders, names in os.walk(top, onerror=_refuse):
-            if "_delta_log" in folders:
-                raise TidegaugeError(
-                    f"{folder} is a Delta table, whose files also hold deleted rows. "
-                    "Check it through Spark or Databricks."
+def _fingerprints(tops: list[Path]) -> dict[str, str]:
+    """Of the files at or below these paths. What cannot be read is listed, to fail its table."""
+    files: dict[str, str] = {}
+    entered: set[Path] = set()
+    waiting = list(tops)
+    while waiting:
+        path = waiting.pop()
+        try:
+            if S_ISREG((status := path.stat()).st_mode):
+                files[path.as_posix()] = f"{status.st_size}-{status.st_mtime_ns}"
+            elif S_ISDIR(status.st_mode) and (real := path.resolve()) not in entered:
+                entered.add(real)
+                below = sorted(path.iterdir(), key=Path.is_symlink, reverse=True)
+                waiting += (
+                    p for p in below if p.name == "_delta_log" or not _NOT_DATA.match(p.name)
                 )
-            folders[:] = [name for name in folders if not _NOT_DATA.match(name)]
-            yield from (Path(folder, name) for name in names if Path(folder, name).is_file())
-
-
-def _refuse(error: OSError) -> None:
-    raise TidegaugeError(f"Cannot list {error.filename}: {error.strerror}.")
-
-
-def _fingerprint(file: Path) -> str:
-    status = file.stat()
-    return f"{status.st_size}-{status.st_mtime_ns}"
+        except OSError as error:
+            if path not in tops or not isinstance(error, FileNotFoundError | NotADirectoryError):
+                files[(path / "*.csv" if os.path.isdir(path) else path).as_posix()] = ""  # noqa: PTH112
+    return files
 
 
 def _is_hidden(part: Part) -> bool:
@@ -111,7 +119,10 @@ def _folder_tables(root: str, parts: list[Part]) -> dict[str, list[Part]]:
         if part.format and not _is_hidden(part):
             first, below, _ = part.name.partition("/")
             label = ("" if "=" in first else first) if below else part.stem
-            groups[_NUMBERING.sub("0", label), None if below else part.format].append(part)
+            pattern = _NUMBERING.sub("0", label)
+            # Numbered files are one series even if only the older ones are gzipped.
+            series = part.format if "0" in pattern else part.name
+            groups[pattern, None if below else series].append(part)
     named = []
     for (pattern, _), group in groups.items():
         if all(map(_is_document, group)):
@@ -148,10 +159,7 @@ def _is_document(part: Part) -> bool:
         return False
     if document.keys() & {"expectations", "suite_name", "tables", "statistics", "$schema"}:
         return True
-    holds_rows = any(
-        isinstance(v, list) and v and isinstance(v[0], dict) for v in document.values()
-    )
-    return not holds_rows and not _NUMBERING.search(part.stem)
+    return records.records_in(document) is None and not _NUMBERING.search(part.stem)
 
 
 def _by_sheet(

@@ -1,8 +1,11 @@
 """Excel workbooks, whose sheets then go the way of any other rows."""
 
+import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +16,8 @@ from tidegauge.files.cells import Cells, Dialect
 from tidegauge.files.layout import Row
 from tidegauge.files.parts import EmptyFileError, Part
 from tidegauge.files.workspace import Workspace
+
+_CORNER = re.compile(r'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 
 
 def sheets(part: Part, workspace: Workspace) -> list[str]:
@@ -46,19 +51,33 @@ def _opened(path: Path, file: str) -> Iterator[Any]:
 
     try:
         with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        most = min(limits.WORKBOOK_BYTES, limits.most_unpacked(path.stat().st_size))
-        if size > most:
-            raise TidegaugeError(
-                f"{file} unpacks to more than {most // 2**20:,} MB, the limit for a workbook of "
-                "its size. Save the sheet as CSV."
-            )
+            _check_size(archive, file, path.stat().st_size)
         yield fastexcel.read_excel(path.read_bytes())
-    except (zipfile.BadZipFile, fastexcel.FastExcelError):
+    except (zipfile.BadZipFile, zlib.error, fastexcel.FastExcelError):
         raise TidegaugeError(
             f"{file} is not an xlsx workbook, or is damaged or password-protected. "
             "Save it again as xlsx or CSV."
         ) from None
+
+
+def _check_size(archive: zipfile.ZipFile, file: str, packed_bytes: int) -> None:
+    most = min(limits.WORKBOOK_BYTES, limits.most_unpacked(packed_bytes))
+    if sum(member.file_size for member in archive.infolist()) > most:
+        raise TidegaugeError(
+            f"{file} unpacks to more than {most // 2**20:,} MB, the limit for a workbook of "
+            "its size. Save the sheet as CSV."
+        )
+    # A sheet is held as a full grid, however few of its cells are filled.
+    for name in filter(lambda name: "worksheets/" in name, archive.namelist()):
+        with archive.open(name) as sheet:
+            corner = _CORNER.search(sheet.read(4096).decode(errors="replace"))
+        if corner:
+            width = reduce(lambda n, letter: n * 26 + ord(letter) - ord("@"), corner[1], 0)
+            if width * int(corner[2]) > limits.SHEET_CELLS:
+                raise TidegaugeError(
+                    f"A sheet of {file} reaches cell {corner[1]}{corner[2]}, past the limit of "
+                    f"{limits.SHEET_CELLS:,} cells. Delete its unused rows and columns."
+                )
 
 
 def _with_data(workbook: Any) -> list[str]:
@@ -77,5 +96,17 @@ def _rows(workbook: Any, sheet: str) -> Iterator[Row]:
     def load(dtype: str) -> pl.DataFrame:
         return pl.DataFrame(workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype))
 
-    text = load("string")
-    return map(list, text.fill_null("").iter_rows())
+    def cell(text: pl.Expr, number: pl.Expr) -> pl.Expr:
+        # As text, fractions are rounded to nine places and dates gain a time.
+        is_rounded = text.str.contains(r"^-?\d+(\.\d+)?$") & (
+            text.cast(float, strict=False) != number
+        )
+        exact = pl.format("{}", number)
+        has_times = text.str.contains(r"^\d{4}-\d\d-\d\d [\d:.]*[1-9]").any()
+        dated = text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
+        return pl.when(is_rounded).then(exact).when(has_times).then(text).otherwise(dated)
+
+    text, numbers = load("string"), load("float")
+    both = pl.DataFrame([*text, *(column.alias(f"n{n}") for n, column in enumerate(numbers))])
+    cells = (cell(pl.nth(n), pl.nth(n + text.width)).alias(str(n)) for n in range(text.width))
+    return map(list, both.select(cells).fill_null("").iter_rows())

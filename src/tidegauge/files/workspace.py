@@ -11,18 +11,19 @@ import duckdb
 from tidegauge.errors import TidegaugeError
 
 MEMORY_VARIABLE = "TIDEGAUGE_MEMORY_LIMIT"
+_BYTES_FOR_A_THREAD = 250 * 10**6
 
 
 class Workspace:
     def __init__(self, settings: dict[str, Any] | None = None) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="tidegauge-", ignore_cleanup_errors=True)
         self._numbers = itertools.count()
-        defaults = {
-            "memory_limit": os.environ.get(MEMORY_VARIABLE, "1GB"),
-            "temp_directory": str(self.new_path()),
-        }
         fixed = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
         self.database = duckdb.connect(config=dict(fixed))
+        defaults = {
+            "memory_limit": os.environ.get(MEMORY_VARIABLE) or self._usual_memory(),
+            "temp_directory": str(self.new_path()),
+        }
         for key, value in (defaults | (settings or {}) | {"TimeZone": "UTC"}).items():
             try:
                 if key not in fixed:
@@ -33,6 +34,14 @@ class Workspace:
                 raise TidegaugeError(f"DuckDB refuses the setting {name}. Check it.") from None
         # The lock also stops the table functions that write logs and profiles to any path.
         self.database.execute("CREATE SCHEMA loaded; SET lock_configuration = true")
+
+    def _usual_memory(self) -> str:
+        """1 GB, or what many threads need, within the share that DuckDB finds is its own."""
+        threads, share = self.database.execute(
+            "SELECT current_setting('threads'), "
+            "parse_formatted_bytes(current_setting('memory_limit'))"
+        ).fetchall()[0]
+        return f"{min(share, max(10**9, threads * _BYTES_FOR_A_THREAD))}B"
 
     def new_path(self) -> Path:
         return Path(self._folder.name) / str(next(self._numbers))
