@@ -20,7 +20,8 @@ from tidegauge.files import Dialect, limits, read_frame, scan
 HEADER = "day,city,amount\n"
 BODY = "2026-02-14,Zürich,1234.5\n2026-02-15,N/A,7.25\n2026-02-16,Besançon,\n"
 CLEAN = HEADER + BODY
-GERMAN = "day;city;amount\r\n14.02.2026;Zürich;1.234,5\r\n15.02.2026;N/A;7,25\r\n16.02.2026;Besançon;\r\n"
+GERMAN = "day;city;amount\r\n"
+GERMAN += "14.02.2026;Zürich;1.234,5\r\n15.02.2026;N/A;7,25\r\n16.02.2026;Besançon;\r\n"
 TABLE = {
     "day": [date(2026, 2, 14), date(2026, 2, 15), date(2026, 2, 16)],
     "city": ["Zürich", "N/A", "Besançon"],

@@ -102,6 +102,8 @@ def test_a_missing_file_suggests_its_neighbour(tmp_path):
         opened("order.csv", tmp_path)
     with pytest.raises(TidegaugeError, match="Found no"):
         opened("*.parquet", tmp_path)
+    with pytest.raises(TidegaugeError, match="does not read ftp://"):
+        opened("ftp://127.0.0.1/t.csv", tmp_path)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "json", "parquet"])
@@ -132,9 +134,9 @@ def test_queries_write_nothing_and_fetch_no_extension(tmp_path):
 
 
 def test_a_long_query_is_stopped(tmp_path):
-    with opened(write(tmp_path / "t.csv", ROW), timeout="0.1s") as engine:
-        with pytest.raises(QueryError, match="`timeout`"):
-            engine.fetch("SELECT sum(hash(range)) FROM range(1e13::BIGINT)")
+    path = write(tmp_path / "t.csv", ROW)
+    with opened(path, timeout="0.1s") as engine, pytest.raises(QueryError, match="`timeout`"):
+        engine.fetch("SELECT sum(hash(range)) FROM range(1e13::BIGINT)")
 
 
 @pytest.fixture

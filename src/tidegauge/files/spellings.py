@@ -34,7 +34,7 @@ class Reading:
 
 @dataclass(frozen=True)
 class Habits:
-    """What is known of a column's spelling, from its values, the options and the rest of the file."""
+    """What a column's values, the options and the rest of the file say of its spelling."""
 
     decimal: str | None = None
     day_first: bool | None = None
@@ -43,22 +43,7 @@ class Habits:
 
 
 MISSING_WORDS = frozenset(
-    {
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "#n/a",
-        "<na>",
-        "nan",
-        "nat",
-        "null",
-        "(null)",
-        "none",
-        "\\n",
-        "-",
-        "–",
-    }
+    ["", *"na n/a n.a. #n/a <na> nan nat null (null) none \\n - –".split()]  # noqa: SIM905
 )
 IS_MISSING = f"lower(trim($x)) IN ({', '.join(map(literal, sorted(MISSING_WORDS)))})"
 TEXT = Reading(Kind.TEXT, "VARCHAR", "$x")

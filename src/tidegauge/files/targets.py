@@ -43,6 +43,11 @@ def find(url: str, folder: Path, options: dict[str, Any], workspace: Workspace) 
         is_glob, root = "*" in path, PurePosixPath(path)
         while "*" in str(root):
             root = root.parent
+    elif scheme := re.match(r"(?!file:)[a-zA-Z][\w+.-]+://", url):
+        raise TidegaugeError(
+            f"This command does not read {scheme[0]} addresses. Check the spelling, or download "
+            "the file; files can be local or on s3://, gs:// or az://."
+        )
     else:
         local = local_path(url, folder)
         identity = path = local.as_posix()
