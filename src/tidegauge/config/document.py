@@ -54,7 +54,8 @@ def parse_yaml(
     text: str, file: Path, expand: Callable[[str, Keys], str] = lambda text, _: text
 ) -> tuple[Any, Places]:
     """`expand` rewrites each key and text value; its `ValueError` is reported at that line."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     yaml, places = YAML(typ="safe", pure=True), Places(file)
     try:

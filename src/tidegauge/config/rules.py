@@ -16,7 +16,7 @@ MOST_SAMPLES = 100
 
 _CLOCK = re.compile(r"(\d{1,2})(?::(\d\d))?(?::00)?\s*([ap]m)?")
 _DAYS = {"weekdays": WEEKDAYS[:5], "weekends": WEEKDAYS[5:]}
-_FILE = re.compile(r"[^\n]*\.(sql|json|ya?ml)", re.I)
+_FILE = re.compile(r"\S+|[^\n]*\.(sql|json|ya?ml)", re.I)
 
 
 def _parse_clock(value: Any) -> Any:
@@ -137,6 +137,7 @@ class References(RowRule):
     """Every value is found in another table of the same source. Short form: `table.column`."""
 
     main = "table"
+    scope: Literal["table"] = "table"
     table: str | None = None
     column: str | None = None
     """The referring column's own name, if left out."""
@@ -151,6 +152,7 @@ class JsonSchema(RowRule):
     """Every value is JSON text that fits a JSON Schema."""
 
     main = "document"
+    scope: Literal["table"] = "table"
     document: dict[str, Any] | None = Field(None, alias="schema")
 
 
@@ -226,9 +228,11 @@ class Deadline(Rule):
 
 
 class Lag(RowRule):
-    """No row is loaded longer than this after its event. Covers each bucket unless `scope` says."""
+    """No row is loaded longer than this after its event."""
 
     main = "max"
+    scope: Literal["table", "bucket"] = "bucket"
+    """Buckets are of the load time, so that late rows fall in the newest."""
     max: Duration | None = None
     event: str | None = None
     """The column with the event's time. The table's time column if left out."""
@@ -241,7 +245,7 @@ class SqlTest(CountedRule):
 
     sql: str | None = None
     file: str | None = None
-    """Relative to the config. A pattern such as `tests/*.sql` runs each match."""
+    """Relative to the config. A folder, or a pattern such as `tests/*.sql`, runs each file."""
     name: str | None = None
     """The file's stem if left out."""
     column: str | None = None

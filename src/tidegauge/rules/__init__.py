@@ -1,0 +1,1 @@
+"""Fixed assertions about a table. Config rules, SQL tests and suites all become these."""

@@ -1,0 +1,1 @@
+"""Translates Great Expectations suites to rules."""

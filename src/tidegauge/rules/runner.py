@@ -1,0 +1,158 @@
+"""Runs rules side by side, so that their aggregates share a query."""
+
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from sqlglot import exp
+
+from tidegauge.engines.sql import Sql
+from tidegauge.engines.tables import Family, NoSuchColumnError
+from tidegauge.errors import QueryError, TidegaugeError
+from tidegauge.rules.model import (
+    Aggregates,
+    Question,
+    RowTest,
+    Rule,
+    Steps,
+    Stream,
+    Subject,
+    Verdict,
+    any_of,
+)
+from tidegauge.rules.rows import counted
+
+Result = Verdict | TidegaugeError
+
+
+def run_rules(subject: Subject, rules: Sequence[Rule]) -> list[Result]:
+    """Each rule's verdict, or the error that kept it from one."""
+    batch = Batch(subject, rules)
+    batch.run()
+    return [batch.results[index] for index in range(len(rules))]
+
+
+class Batch:
+    """Rules under way. Making one reads no rows, yet finds wrong names and settings."""
+
+    def __init__(self, subject: Subject, rules: Sequence[Rule]) -> None:
+        self.subject = subject
+        self.results: dict[int, Result] = {}
+        written = _as_written(subject, rules)
+        self._steps = [_judged(rule, written if rule.reads_text else subject) for rule in rules]
+        self._questions: dict[int, Question] = {}
+        for index in range(len(rules)):
+            self._answer(index, None)
+
+    def first_queries(self) -> list[exp.Query]:
+        """What `run` starts with. Later queries depend on the answers."""
+        fused = [self._fused(group)[0] for group in self._groups()]
+        others = (q for q in self._questions.values() if not isinstance(q, Aggregates))
+        return [*fused, *(q.query if isinstance(q, Stream) else q for q in others)]
+
+    def run(self) -> None:
+        while self._questions:
+            for group in list(self._groups()):
+                self._scan(group)
+            for index in list(self._questions):
+                while isinstance(question := self._questions.get(index), Stream | exp.Query):
+                    self._answer(index, self._fetched(question))
+
+    def _answer(self, index: int, answer: Any) -> None:
+        self._questions.pop(index, None)
+        steps = self._steps[index]
+        try:
+            resume = steps.throw if isinstance(answer, QueryError) else steps.send
+            self._questions[index] = resume(answer)
+        except StopIteration as done:
+            self.results[index] = done.value
+        except TidegaugeError as error:
+            self.results[index] = error
+
+    def _fetched(self, question: Stream | exp.Query) -> Any:
+        if isinstance(question, Stream):
+            return self.subject.engine.batches(question.query)
+        try:
+            return self.subject.engine.query(question)
+        except QueryError as error:
+            return error
+
+    def _groups(self) -> Iterator[dict[int, Aggregates]]:
+        """The aggregates that wait, in as few groups as the engine's limit allows."""
+        scans: dict[tuple[exp.Table, bool], dict[int, Aggregates]] = {}
+        for index, question in self._questions.items():
+            if isinstance(question, Aggregates):
+                # One DISTINCT takes DuckDB and PostgreSQL off their fast plan for the whole query.
+                apart = any(expression.find(exp.Distinct) for expression in question.expressions)
+                scans.setdefault((question.table, apart), {})[index] = question
+        for waiting in scans.values():
+            group: dict[int, Aggregates] = {}
+            seen: set[Sql] = set()
+            for index, question in waiting.items():
+                seen.update(question.expressions)
+                if group and len(seen) > self.subject.engine.max_expressions:
+                    yield group
+                    group, seen = {}, set(question.expressions)
+                group[index] = question
+            yield group
+
+    def _fused(self, group: dict[int, Aggregates]) -> tuple[exp.Select, list[Sql]]:
+        questions = list(group.values())
+        expressions = list(dict.fromkeys(e for asked in questions for e in asked.expressions))
+        # Some drivers refuse two result columns of one name.
+        named = (exp.alias_(expression, f"a{n}") for n, expression in enumerate(expressions))
+        query = exp.select(*named, copy=False).from_(questions[0].table.copy(), copy=False)
+        filters = [asked.where for asked in questions if asked.where is not None]
+        if len(filters) == len(questions):
+            query.where(any_of(*dict.fromkeys(filters)), copy=False)
+        return query, expressions
+
+    def _scan(self, group: dict[int, Aggregates]) -> None:
+        query, expressions = self._fused(group)
+        rows = self._fetched(query)
+        if not isinstance(rows, QueryError):
+            values = dict(zip(expressions, rows[0], strict=True))
+            for index, asked in group.items():
+                self._answer(index, [values[expression] for expression in asked.expressions])
+        elif len(group) == 1:
+            self._answer(next(iter(group)), rows)
+        else:
+            # Halve until the rule at fault stands alone.
+            items = list(group.items())
+            self._scan(dict(items[: len(items) // 2]))
+            self._scan(dict(items[len(items) // 2 :]))
+
+
+def _as_written(subject: Subject, rules: Sequence[Rule]) -> Subject:
+    """The subject for rules on text, whose columns a file's reader may have parsed."""
+    names = set()
+    for rule in rules:
+        with suppress(NoSuchColumnError):
+            if rule.reads_text and rule.column:
+                column = subject.column(rule.column)
+                names |= {column.name} if column.family != Family.TEXT else set()
+    if not names or not (reload := getattr(subject.engine, "as_written", None)):
+        return subject
+    strays = {name: why for name, why in subject.table.bad_values.items() if name not in names}
+    return replace(subject, table=replace(reload(subject.table, sorted(names)), bad_values=strays))
+
+
+def _judged(rule: Rule, subject: Subject) -> Steps[Verdict]:
+    subject = subject.filtered(rule.where(subject))
+    found = rule.test(subject)
+    if isinstance(found, Generator):
+        found = yield from found
+    if isinstance(found, RowTest):
+        found = yield from counted(subject, found)
+    if isinstance(found, Verdict):
+        return found
+    passed = rule.tolerates(found.count, found.considered)
+    verdict = Verdict(passed, found.message, found.count, failures=found)
+    strays = [subject.table.bad_values.get(column.name) for column in found.columns]
+    if passed and any(strays) and rule.mostly == 1 and not rule.spare_rows:
+        # The reader made NULLs of them, and a rule on values would let those through.
+        verdict.passed, verdict.message = False, next(filter(None, strays))
+    if rule.samples and found.count:
+        verdict.samples = yield from found.sample(rule.samples)
+    return verdict
