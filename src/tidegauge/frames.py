@@ -72,8 +72,10 @@ def column_names(frame: Any) -> list[str]:
     )
 
 
-def to_polars(frame: Any, columns: Sequence[str] | None = None) -> "pl.DataFrame":
-    """The columns, or all of them, in memory. NaN in pandas becomes null."""
+def to_polars(
+    frame: Any, columns: Sequence[str] | None = None, *, nan_to_null: bool = True
+) -> "pl.DataFrame":
+    """The columns, or all of them, in memory. `nan_to_null` applies to pandas alone."""
     import polars as pl
 
     kind = kind_of(frame)
@@ -87,7 +89,7 @@ def to_polars(frame: Any, columns: Sequence[str] | None = None) -> "pl.DataFrame
         if names.count(name) > 1:
             raise TidegaugeError(f'Several columns are called "{name}". Rename all but one.')
     if kind == "pandas":
-        return pl.DataFrame({name: _from_pandas(frame, name) for name in wanted})
+        return pl.DataFrame({name: _from_pandas(frame, name, nan_to_null) for name in wanted})
     if kind == "spark":
         quoted = ["`" + name.replace("`", "``") + "`" for name in wanted]
         return pl.DataFrame(frame.select(quoted).toArrow())
@@ -107,7 +109,7 @@ def with_columns(
     match kind_of(original):
         case "pandas":
             result = _pandas_with(original, new_columns)
-            return result if keep is None else result[keep.to_numpy()]
+            return result if keep is None else _pandas_rows(result, keep.to_numpy())
         case "arrow":
             result = _arrow_with(original, new_columns)
             return result if keep is None else result.filter(keep.rechunk().to_arrow())
@@ -136,7 +138,7 @@ def like(original: Any, frame: "pl.DataFrame") -> Any:
     return frame
 
 
-def _from_pandas(frame: Any, name: str) -> "pl.Series":
+def _from_pandas(frame: Any, name: str, nan_to_null: bool = True) -> "pl.Series":
     import polars as pl
 
     labels = {str(label): label for label in frame.columns}
@@ -145,8 +147,10 @@ def _from_pandas(frame: Any, name: str) -> "pl.Series":
     else:
         level = [str(level) for level in frame.index.names].index(name)
         column = frame.index.get_level_values(level).to_series()
+    if type(column.dtype).__module__.startswith("numpy") and column.dtype.kind in "iuf":
+        return pl.Series(name, column.to_numpy(), nan_to_null=nan_to_null)  # Without a copy.
     try:
-        return pl.Series(name, column, nan_to_null=True)
+        return pl.Series(name, column, nan_to_null=nan_to_null)
     except (ImportError, TypeError, ValueError):
         # Without pyarrow, or with mixed objects, the values go one by one.
         values = column.astype(object).where(column.notna(), None).tolist()
@@ -166,7 +170,10 @@ def _to_pandas(column: "pl.Series", dtype: Any = None) -> Any:
         return values if isinstance(dtype, np.dtype | None) else values.astype(dtype)
     if column.dtype.base_type().__name__ == "Boolean" and column.has_nulls():
         return pandas.array(column.to_list(), dtype="boolean")
-    values = column.to_numpy(writable=True)
+    if column.dtype.is_float() and column.has_nulls():
+        values = column.to_physical().fill_null(np.nan).to_numpy(writable=True)
+    else:
+        values = column.to_numpy(writable=True)
     if zone := getattr(column.dtype, "time_zone", None):
         values = pandas.DatetimeIndex(values).tz_localize("UTC").tz_convert(zone).array
     return values if dtype is None else pandas.Series(values, copy=False).astype(dtype).array
@@ -184,6 +191,25 @@ def _pandas_with(original: Any, new_columns: "pl.DataFrame") -> Any:
             if first is None or _from_pandas(first, column.name).dtype == column.dtype:
                 dtype = original[label].dtype
         result[label] = pandas.Series(_to_pandas(column, dtype), index=result.index, copy=False)
+    return result
+
+
+def _pandas_rows(frame: Any, keep: Any) -> Any:
+    """As `frame[keep]`, which gathers row by row and so takes several times as long."""
+    pandas = sys.modules["pandas"]
+    if type(frame) is not pandas.DataFrame:
+        return frame[keep]
+    from concurrent.futures import ThreadPoolExecutor
+
+    arrays = [column.array for _, column in frame.items()]
+    with ThreadPoolExecutor(4) as pool:
+        index, *kept = pool.map(lambda values: values[keep], [frame.index, *arrays])
+    columns = {
+        place: pandas.Series(values, index, dtype, copy=False)
+        for place, (values, dtype) in enumerate(zip(kept, frame.dtypes, strict=True))
+    }
+    result = pandas.DataFrame(columns, index, copy=False)
+    result.columns, result.attrs = frame.columns, frame.attrs
     return result
 
 

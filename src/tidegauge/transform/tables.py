@@ -1,0 +1,150 @@
+"""The transform from a file or database table to others, in bounded memory."""
+
+import glob
+import tempfile
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Unpack
+
+from tidegauge import frames
+from tidegauge.config.files import FileOptions
+from tidegauge.errors import TidegaugeError
+from tidegauge.transform.actions import Changes
+from tidegauge.transform.plan import Plan, Settings
+from tidegauge.transform.settings import Columns
+from tidegauge.transform.sinks import File
+from tidegauge.transform.sources import Rows, open_rows
+from tidegauge.transform.spelling import NumberStyle
+from tidegauge.transform.spool import Spool
+from tidegauge.transform.staging import staged
+from tidegauge.transform.streaming import Judge, whole
+from tidegauge.transform.summary import Summary
+
+Target = str | PathLike[str]
+
+
+def clean_table(
+    source: Target,
+    columns: Columns | None = None,
+    *,
+    output: Target | None = None,
+    review: Target | None = None,
+    table: str | None = None,
+    output_table: str | None = None,
+    review_table: str | None = None,
+    save_bounds: Target | None = None,
+    overwrite: bool = False,
+    options: FileOptions | None = None,
+    rows_in_memory: int = 2_000_000,
+    **settings: Unpack[Settings],
+) -> Summary:
+    """Treats the outliers of a file or table, and writes every output whole or not at all.
+
+    Args:
+        source: A file, glob or folder, `-` for CSV on standard input, or a database with `table`.
+        output: A file, `-` for standard output, or the database that takes `output_table` and
+            `review_table`. No other connection is opened for writing.
+        review: A file for the rows with an outlier. The action then defaults to `remove`.
+        save_bounds: A JSON file, for `bounds` in later calls.
+        overwrite: Allow replacing the input, or a table that exists.
+        options: How to read a file, where it is ambiguous.
+        rows_in_memory: Longer inputs are worked through in temporary files.
+        settings: Those of `outliers`.
+    """
+    if review or review_table:
+        settings["action"] = settings.get("action") or "remove"
+    plan = Plan.of(columns, **settings)
+    if save_bounds:
+        plan.require_fixed_bounds()
+    tables = {k: name for k, name in (("output", output_table), ("review", review_table)) if name}
+    if tables and not output:
+        raise TidegaugeError("Give the database to write the tables to as --output.")
+    if len({name.casefold() for name in tables.values()}) < len(tables):
+        raise TidegaugeError("The output and review tables need different names.")
+    named = {"output": None if tables else output, "review": review}
+    files = {kind: File.at(fspath(target)) for kind, target in named.items() if target}
+    paths = [file.path for file in files.values()] + ([Path(save_bounds)] if save_bounds else [])
+    _protect(fspath(source), paths, overwrite)
+    formats = {file.format for file in files.values()} | ({"table"} if tables else set())
+    with tempfile.TemporaryDirectory(prefix="tidegauge-") as folder, ExitStack() as commit:
+        spool = Spool(Path(folder), rows_in_memory)
+        results = {kind: spool.sibling() for kind in files.keys() | tables.keys()}
+        with open_rows(fspath(source), table, options, spool, as_text="csv" in formats) as rows:
+            plan = plan.fitted(rows.names, review="review" in results)
+            summary = _treat(rows, plan, spool.sibling(), results)
+            dialect = rows.dialect
+        for kind, file in files.items():
+            is_converted = file.suffix == ".csv" and ".tsv" in Path(source).suffixes
+            own = replace(dialect, separator=",") if is_converted else dialect
+            file.write(results[kind], own, rows.metadata, commit)
+        if save_bounds and summary.bounds:
+            draft = commit.enter_context(staged(Path(save_bounds)))
+            draft.write_text(summary.bounds.to_json(), encoding="utf-8")
+        if tables and output:
+            _write_tables(fspath(output), {tables[k]: results[k] for k in tables}, overwrite)
+    return summary
+
+
+def _treat(rows: Rows, plan: Plan, inputs: Spool, results: dict[str, Spool]) -> Summary:
+    for batch in rows.values(plan.needed):
+        try:
+            inputs.append(plan.inputs(batch))
+        except TidegaugeError as error:
+            raise TidegaugeError(" ".join([str(error), *rows.notes])) from None
+    judge = Judge(inputs, plan)
+    samples = {name: whole(inputs, name, 0, inputs.rows) for name in inputs.schema}
+    summary = Summary.empty(plan, judge.bounds, samples)
+    summary.notes = rows.notes
+    styles = _styles(rows, plan, inputs) if results else {}
+    for cells in rows.cells() if results else inputs.batches():
+        batch = inputs.slice(summary.rows, summary.rows + len(cells))
+        verdicts = judge.verdicts(batch, summary.rows)
+        summary.add(batch, verdicts)
+        changes = Changes(plan, batch, verdicts)
+        for kind, spool in results.items():
+            change = changes.output(cells, styles) if kind == "output" else changes.review()
+            spool.append(frames.with_columns(cells, *change))
+    return summary
+
+
+def _styles(rows: Rows, plan: Plan, inputs: Spool) -> dict[str, NumberStyle]:
+    return {
+        own.column: NumberStyle.of(rows.text(own.column), inputs.schema[f"v{i}"], rows.decimal)
+        for i, own in enumerate(plan.treatments)
+        if own.action == "cap" and rows.scan and rows.scan.format != "parquet"
+    }
+
+
+def _write_tables(database: str, tables: dict[str, Spool], overwrite: bool) -> None:
+    from tidegauge.engines.writing import TableExistsError, open_writer
+
+    try:
+        with open_writer(database) as writer:
+            writer.write({name: rows.batches() for name, rows in tables.items()}, replace=overwrite)
+    except TableExistsError as error:
+        raise TidegaugeError(f"{error} Choose another name, or give --overwrite.") from None
+
+
+def _protect(source: str, outputs: list[Path | None], overwrite: bool) -> None:
+    if len({path and path.resolve() for path in outputs}) < len(outputs):
+        raise TidegaugeError("Two outputs have the same name. Give each its own.")
+    existing = [path for path in outputs if path and path.exists()]
+    for path in existing:
+        if not any(path.samefile(file) for file in _files_of(source)):
+            continue
+        if path.suffix.lower() == ".xlsx" or not Path(source).expanduser().is_file():
+            what = "other sheets and formats" if path.suffix.lower() == ".xlsx" else "own rows"
+            raise TidegaugeError(
+                f"{path} is in the input, and would lose its {what}. Name another."
+            )
+        if not overwrite:
+            raise TidegaugeError(f"{path} is the input. Name another output, or give --overwrite.")
+
+
+def _files_of(source: str) -> Iterable[Path]:
+    top = Path(source.removeprefix("file://")).expanduser()
+    for found in [top] if top.exists() else map(Path, glob.glob(str(top), recursive=True)):  # noqa: PTH207
+        yield from filter(Path.exists, found.rglob("*") if found.is_dir() else [found])
