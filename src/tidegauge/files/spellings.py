@@ -73,7 +73,7 @@ _PLAIN_FLOAT = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infini
 # Leading zeros, phone numbers and hexadecimal would be lost in a number.
 _CODE = re.compile(r"0\d+|\+\d{8,}|[1-9]\d+[eE]\d+")
 _MOST_STRAY_CODES = 0.05
-_ENOUGH_TO_EXPECT_ZEROS = 20
+_ENOUGH_TO_EXPECT_ZEROS = 5
 
 _ISO_DATE = r"\d{4}-\d\d-\d\d"
 _ISO_CLOCK = r"[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?"
@@ -105,8 +105,8 @@ _TIME = re.compile(
 _COMPACT_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
 _SERIAL_DATE = re.compile(r"(?:3[7-9]|[45]\d)\d\d\d(?:[.,]\d+)?", re.A)
 _DATE_NAME = re.compile(
-    r"(?i:(?:^|[_ ])(?:date(?:_?time|_key|_id)?|timestamp|dt|ds|ts)|datum|[_ ](?:at|on)|^day|^time)$"
-    r"|[a-z](?:Date|At)$|^(?i:date)[_ ](?!diff|count)"
+    r"(?i:(?:^|[_ ])(?:date(?:_?time|_key|_id)?|timestamp|dt|ds|ts)|datum|[_ ](?:at|on))$"
+    r"|^(?i:day|time)$|[a-z](?:Date|At)$|^(?i:date)[_ ](?!diff|count)"
 )
 
 

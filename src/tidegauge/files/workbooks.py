@@ -11,8 +11,8 @@ from typing import Any
 
 from tidegauge.config.files import FileOptions
 from tidegauge.errors import TidegaugeError, suggest
-from tidegauge.files import delimited, limits
-from tidegauge.files.cells import Cells, Dialect
+from tidegauge.files import grids, limits
+from tidegauge.files.cells import Cells
 from tidegauge.files.layout import Row
 from tidegauge.files.parts import EmptyFileError, Part
 from tidegauge.files.workspace import Workspace
@@ -39,7 +39,7 @@ def read(path: Path, part: Part, options: FileOptions, workspace: Workspace) -> 
             hint = suggest(wanted, names.values())
             raise TidegaugeError(f'{part.name} has no sheet "{wanted}". {hint}')
         rows = _rows(workbook, sheet)
-    cells = delimited.rewritten(rows, part.name, Dialect(), options, workspace)
+    cells = grids.rewritten(rows, part.name, options, workspace)
     if len(names) > 1 and not (part.sheet or options.sheet):
         cells.notes.append(f'Read the sheet "{sheet}" of {part.name}; no other shows a table.')
     return cells
