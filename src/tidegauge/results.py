@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, fields, is_dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
 
 from tidegauge import wording
 from tidegauge.errors import CheckFailedError, TidegaugeError
@@ -25,6 +27,7 @@ FailOn = Literal["fail", "warn", "never"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 FORMAT = 1
+T = TypeVar("T")
 
 
 class Segment(NamedTuple):
@@ -87,6 +90,8 @@ class Finding:
     unit: Unit = "count"
     rows: int | None = None
     """How many rows are affected, where that is known."""
+    summary: str | None = None
+    """A few words without the period, to title an incident. The message, if None."""
     advice: str | None = None
     """What to look at next."""
     sql: str | None = None
@@ -108,8 +113,8 @@ class Finding:
         return SeriesKey(self.column, self.metric, self.segment)
 
     @property
-    def weight(self) -> tuple[int, float]:
-        return SEVERITIES.index(self.severity), abs(self.score or 0)
+    def weight(self) -> tuple[int, int, float]:
+        return SEVERITIES.index(self.severity), self.rows or 0, abs(self.score or 0)
 
 
 @dataclass
@@ -137,6 +142,7 @@ class Incident:
     resolution: str | None = None
     acknowledged_at: datetime | None = None
     muted_until: datetime | None = None
+    table_id: int | None = field(default=None, metadata={"json": False})
 
     @property
     def lead(self) -> Finding:
@@ -176,6 +182,11 @@ class Series:
     upper: NDArray[np.float64]
     anomalous: NDArray[np.bool_]
 
+    def compact(self) -> Series:
+        """A copy that does not keep the arrays of its table's other series alive."""
+        arrays = ("values", "expected", "lower", "upper", "anomalous")
+        return replace(self, **{name: getattr(self, name).copy() for name in arrays})
+
 
 @dataclass
 class ColumnProfile:
@@ -201,6 +212,7 @@ class TableResult:
     evaluations: list[Evaluation] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     timezone: str = "UTC"
+    as_of: datetime | None = None
     bucket: datetime | None = None
     """The newest judged bucket, which `rows` and `columns` describe."""
     rows: int | None = None
@@ -274,6 +286,25 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if is_dataclass(value):
-        shown = (f.name for f in fields(value) if f.metadata.get("json", True))
-        return {name: plain(getattr(value, name)) for name in shown}
+        return {name: plain(getattr(value, name)) for name in _shown(type(value))}
     return str(value)
+
+
+@cache
+def _shown(kind: Any) -> list[str]:
+    return [f.name for f in fields(kind) if f.metadata.get("json", True)]
+
+
+def revived(kind: type[T], values: dict[str, Any]) -> T:
+    """The inverse of `plain`, for a finding or a table's result."""
+    readers: dict[str, Callable[[Any], Any]] = {
+        "segment": lambda value: Segment(**value),
+        "ownership": lambda value: Ownership(**value),
+        "findings": lambda items: [revived(Finding, item) for item in items],
+        "evaluations": lambda items: [revived(Evaluation, item) for item in items],
+        "columns": lambda items: [revived(ColumnProfile, item) for item in items],
+        "top_values": lambda items: [tuple(item) for item in items],
+        **dict.fromkeys(("bucket", "newest_row", "as_of"), datetime.fromisoformat),
+    }
+    read = {key: readers[key](values[key]) for key in readers if values.get(key) is not None}
+    return kind(**values | read)

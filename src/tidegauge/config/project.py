@@ -33,6 +33,7 @@ class Config(TableSettings, AlertSettings):
 
     _folder: Path = PrivateAttr(default_factory=Path)
     _overrides: TableSettings | None = PrivateAttr(None)
+    _places: Any = PrivateAttr(None)
 
     @field_validator("source", mode="before", json_schema_input_type=Source | str | None)
     @classmethod
@@ -64,17 +65,18 @@ class Config(TableSettings, AlertSettings):
         """The defaults, then each entry that matches one of a table's names, then the flags."""
         own = self.model_fields_set & TableSettings.model_fields.keys() - {"source"}
         settings = TableSettings.model_construct(**{key: getattr(self, key) for key in own})
-        labels = [name for name in names[:1] if name in self.tables and self.tables[name].name]
-        for key in self._patterns + labels:
-            entry = self.tables[key]
-            if entry.source in (None, source) and any(matches(name, key) for name in names):
+        for key in self.keys_for(*names):
+            if (entry := self.tables[key]).source in (None, source):
                 settings = merged(settings, entry)
         return merged(settings, self._overrides) if self._overrides else settings
 
-    @property
-    def _patterns(self) -> list[str]:
-        """The keys of `tables`, least specific first. One with a `name` is only a label."""
-        keys = (key for key, entry in self.tables.items() if not entry.name)
+    def keys_for(self, *names: str) -> list[str]:
+        """The entries of `tables` that apply, least specific first. A `name` makes a label."""
+        keys = [
+            key
+            for key, entry in self.tables.items()
+            if (key in names[:1] if entry.name else any(matches(name, key) for name in names))
+        ]
         return sorted(keys, key=lambda key: ("*" not in key, len(key.replace("*", ""))))
 
 

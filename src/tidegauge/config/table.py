@@ -149,6 +149,9 @@ class Checks(Scope, Judging):
     """The metrics to judge in one scope. An entry in `checks` judges only what it names."""
 
     row_count: MetricCheck = Field(default_factory=MetricCheck)
+    freshness: Freshness = Field(default_factory=Freshness)
+    schema_changes: bool = True
+    """Compare the columns with the previous run's."""
     segments: Names = Field(default_factory=list)
     """Columns whose values each get their own row count."""
     columns: dict[str, ColumnSettings] = Field(default_factory=dict)
@@ -156,6 +159,8 @@ class Checks(Scope, Judging):
     include_columns: Names | None = None
     """The columns that are watched without being named: names, `*` patterns or `/regex/`."""
     exclude_columns: Names = Field(default_factory=list)
+    by: Names = Field(default_factory=list)
+    """Those columns get a series for each combination of these columns' values."""
     include_metrics: Names | None = None
     """The column metrics that are watched without being named, in place of the usual ones."""
     exclude_metrics: Names = Field(default_factory=list)
@@ -186,9 +191,6 @@ class TableSettings(Checks, TableRules):
     """How far back the first run measures: 180 days or 30 buckets if left out."""
     settles: Duration | None = None
     """How long rows keep changing after they arrive."""
-    freshness: Freshness = Field(default_factory=Freshness)
-    schema_changes: bool = True
-    """Compare the columns with the previous run's."""
     accept_columns: dict[str, str | None] | None = None
     """The columns that should exist, with optional types. A change toward them is accepted."""
     checks: list[Checks] = Field(default_factory=list)
