@@ -1,0 +1,1 @@
+"""From series, schemas and rules to findings."""

@@ -1,0 +1,1 @@
+"""From findings to incidents: grouping, the causing segment, downstream impact."""

@@ -1,0 +1,181 @@
+"""Names the segment that explains an incident, if one does, and the SQL for its rows."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from sqlglot import exp
+
+from tidegauge.engines.sql import Sql, template
+from tidegauge.errors import TidegaugeError
+from tidegauge.measure.buckets import DAY, Floats
+from tidegauge.measure.collect import is_value
+from tidegauge.measure.labels import count_labels
+from tidegauge.measure.metrics import COUNT, CUSTOM, LOGARITHM, RATE, ROW_COUNT, VALUE_SHARE
+from tidegauge.measure.refresh import Measured
+from tidegauge.measure.rows import inputs_of
+from tidegauge.measure.watch import ROWS, Monitor
+from tidegauge.results import Finding, Segment
+
+_BASELINE = 28
+_EXPLAINS, _BEYOND_SHARE = 0.6, 0.3
+"""A cause holds this much of the excess, and this much more than its share of the rows."""
+
+
+@dataclass
+class _Part:
+    segment: Segment
+    rows: float
+    excess: float
+
+
+def blame(measured: Measured, findings: list[Finding], may_query: bool) -> list[Segment]:
+    """The likeliest cause first. `findings` are one incident's, in this watch."""
+    rewritten = {f.column for f in findings if f.column and _replaces(f, findings)}
+    for finding in findings:
+        if finding.segment and finding.column not in rewritten:
+            if (
+                finding.kind == "segment"
+                or finding.observed == 0
+                or finding.metric != VALUE_SHARE.name
+            ):
+                return [finding.segment]
+    for finding in findings:
+        at = measured.buckets.index(finding.start or 0)
+        if finding.start != measured.buckets.starts[at] or at < 3:
+            continue
+        if finding.series_key == ROWS and finding.expected:
+            return _best(_lost_or_gained(measured, at, finding.expected))
+        if (per_row := _per_row(measured, finding)) is not None:
+            spoiled = {f.column for f in findings if f.metric != VALUE_SHARE.name}
+            return _best(_excess(measured, at, per_row, spoiled)) if may_query else []
+    return []
+
+
+def _replaces(finding: Finding, findings: list[Finding]) -> bool:
+    """Whether a column gained as many odd rows as a vanished value had: it was rewritten."""
+    if finding.observed == 0 or finding.kind == "segment":
+        return False
+    lost = sum(f.rows or 0 for f in findings if f.column == finding.column and f.observed == 0)
+    odd = finding.segment is None or finding.expected == 0
+    return odd and finding.unit == "rate" and (finding.rows or 0) >= 0.4 * lost > 0
+
+
+def _baseline(measured: Measured, at: int) -> slice:
+    return slice(max(0, at - max(_BASELINE, 2 * DAY // measured.buckets.grid.step)), at)
+
+
+def _lost_or_gained(measured: Measured, at: int, expected: float) -> Iterator[list[_Part]]:
+    """From the shares that are measured anyway."""
+    rows, before = measured.values[ROWS], _baseline(measured, at)
+    columns = defaultdict[tuple[str | None, str], list[_Part]](list)
+    for key, values in measured.values.items():
+        if key.segment and key.metric in (VALUE_SHARE.name, ROW_COUNT.name) and rows[at]:
+            shares = (
+                values
+                if key.metric == VALUE_SHARE.name
+                else values / np.where(rows > 0, rows, np.nan)
+            )
+            past = shares[before][np.isfinite(shares[before])]
+            if len(past) >= 3 and np.isfinite(shares[at]):
+                usual = float(np.median(past))
+                # A share that often moves this much explains nothing.
+                odd = abs(shares[at] - usual) > 2.5 * np.quantile(np.abs(past - usual), 0.85)
+                count = (shares[at] if odd else usual) * rows[at]
+                columns[key[:2]].append(
+                    _Part(key.segment, usual * expected, count - usual * expected)
+                )
+    for parts in columns.values():
+        others = expected - sum(part.rows for part in parts)
+        unexplained = rows[at] - expected - sum(part.excess for part in parts)
+        yield [*parts, _Part(Segment("", None), others, unexplained)]
+
+
+def _monitor(measured: Measured, finding: Finding) -> Monitor | None:
+    return next((m for m in measured.collector.monitors if m.key == finding.series_key), None)
+
+
+def _per_row(measured: Measured, finding: Finding) -> Sql | None:
+    """A number on each row whose mean tells how far the row's segment is affected."""
+    monitor = _monitor(measured, finding)
+    if not monitor or not monitor.subject or not (reducer := monitor.metric.reducer):
+        return None
+    metric, aggregate = monitor.metric, monitor.subject.sql
+    if reducer is CUSTOM:
+        plain = isinstance(aggregate, exp.Sum | exp.Avg) and not aggregate.find(exp.Distinct)
+        return template("TG_DOUBLE(:x)", x=aggregate.this) if plain else None
+    text = reducer.per_row and reducer.per_row.format(metric.of)
+    # Sizes that are many times off have a long tail, which logarithms tame.
+    if (
+        metric.unit == "amount"
+        and finding.expected
+        and not 0.5 < (finding.observed or 0) / finding.expected < 2
+    ):
+        text = LOGARITHM
+    return template(text, cut=metric.cut, **inputs_of(monitor.subject)) if text else None
+
+
+def _excess(
+    measured: Measured, at: int, per_row: Sql, spoiled: set[str | None]
+) -> Iterator[list[_Part]]:
+    splits = [split for name, split in measured.collected.labelled.items() if name not in spoiled]
+    buckets = measured.buckets[_baseline(measured, at).start : at + 1]
+    if not splits or measured.watch.time is None or measured.watch.source.engine.over_budget():
+        return
+    try:
+        counted = count_labels(
+            measured.watch.source,
+            buckets,
+            splits,
+            as_of=measured.collector.as_of,
+            cap=50,
+            known={},
+            per_row=per_row,
+        )
+    except TidegaugeError:
+        return  # The finding stands without its cause.
+    for name, labels in counted.items():
+        sums = {Segment(name, value): sums for value, sums in labels.sums.items()}
+        sums[Segment("", None)] = labels.rest_sums
+        overall = _usual(sum(sums.values(), np.zeros((2, len(buckets)))), 0)
+        yield [
+            _Part(s, x[1, -1], x[0, -1] - x[1, -1] * _usual(x, overall)) for s, x in sums.items()
+        ]
+
+
+def _usual(sums: Floats, fallback: float) -> float:
+    totals, counts = sums[:, :-1]
+    return float(np.median(totals[counts > 0] / counts[counts > 0])) if counts.any() else fallback
+
+
+def _best(columns: Iterator[list[_Part]]) -> list[Segment]:
+    contrasts = {}
+    for parts in columns:
+        rows, excess = sum(part.rows for part in parts), sum(part.excess for part in parts)
+        for part in parts:
+            if part.segment.column and excess and part.rows < rows:
+                if part.excess / excess >= max(_EXPLAINS, part.rows / rows + _BEYOND_SHARE):
+                    size = max(part.rows, 1)
+                    gap = part.excess / size - (excess - part.excess) / (rows - part.rows)
+                    contrasts[part.segment] = gap**2 * size * (rows - part.rows) / rows
+    ranked = sorted(contrasts, key=lambda segment: (-contrasts[segment], str(segment)))
+    return [segment for segment in ranked[:3] if contrasts[segment] >= 0.9 * contrasts[ranked[0]]]
+
+
+def affected_rows(measured: Measured, finding: Finding, segments: list[Segment]) -> str:
+    """A query for people to copy."""
+    source, at = measured.watch.source, measured.buckets.index(finding.start or 0)
+    conditions = source.within(measured.buckets[at : at + 1])
+    monitor = _monitor(measured, finding)
+    if (
+        monitor
+        and monitor.subject
+        and monitor.metric.defect
+        and monitor.metric.reducer in (RATE, COUNT)
+    ):
+        conditions.append(template(monitor.metric.of, **inputs_of(monitor.subject)))
+    for segment in [finding.segment] if finding.segment else segments[:1]:
+        if (split := measured.collected.labelled.get(segment.column)) and finding.observed != 0:
+            conditions.append(is_value(split, segment.value))
+    return source.engine.render(source.select([exp.Star()], *conditions), pretty=True)

@@ -1,0 +1,130 @@
+"""Follows incidents from run to run: which findings join them, which open one, which are over."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from tidegauge import wording
+from tidegauge.checks.outcome import Episode, Outcome
+from tidegauge.checks.schema import ADDED
+from tidegauge.explain.grouping import Case, belongs, leading
+from tidegauge.measure.memory import Memory
+from tidegauge.results import SEVERITIES, Finding, FindingKey, Incident, Segment
+
+RECOVERED, NOTED, UNWATCHED = "recovered", "noted", "no longer checked"
+_PAST_CAUSES = 5
+"""How many past incidents of a first run are worth a query for their cause."""
+_MOST_FINDINGS = 200
+
+
+@dataclass
+class Follower:
+    table: str
+    memory: Memory
+    now: datetime
+    blame: Callable[[list[Finding], bool], list[Segment]]
+    """The causing segments of some findings. The flag allows a query."""
+    first_watches: set[str] = field(default_factory=set)
+    newest_row: datetime | None = None
+    partial: bool = False
+    """Only some columns were checked, so the others' incidents stand."""
+
+    def follow(self, outcome: Outcome) -> list[Incident]:
+        """The open incidents and those that this run resolved. New ones have the id 0."""
+        cases = [Case.of(incident) for incident in self.memory.incidents]
+        holders = {finding.key: case for case in cases for finding in case.findings}
+        waived = {(f.key, f.start) for i in self.memory.dismissed for f in i.findings if f.start}
+        timeless = [
+            Episode([finding], 0, ongoing=True, news=True, harmful=True)
+            for finding in outcome.findings
+            if finding.start is None
+            or not any(finding is f for e in outcome.episodes for f in e.findings)
+        ]
+        for episode in sorted(timeless + outcome.episodes, key=self._order):
+            last = episode.findings[-1]
+            holder = holders.get(last.key)
+            if holder and (episode.ongoing or episode.news):
+                holder.add(episode)
+            elif episode.news and (last.key, last.start) not in waived:
+                related = (c for c in reversed(cases) if belongs(episode, c, self.newest_row))
+                if (case := next(related, None)) is None:
+                    cases.append(case := Case())
+                case.add(episode)
+        self._find_causes(cases)
+        held = {e.key for e in outcome.evaluations if e.status in ("skipped", "error", "learning")}
+        evaluated = {e.key for e in outcome.evaluations}
+        incidents = [self._settle(case, held, evaluated) for case in _merge_by_cause(cases)]
+        return sorted(incidents, key=_worst_first)
+
+    @staticmethod
+    def _order(episode: Episode) -> tuple[object, ...]:
+        first = episode.findings[0]
+        return first.start or 0, leading(first)
+
+    def _find_causes(self, cases: list[Case]) -> None:
+        changed = [case for case in cases if case.news and not case.segments]
+        past = sorted((c for c in changed if not c.ongoing), key=lambda c: c.weight, reverse=True)
+        for case in changed:
+            case.segments = self.blame(case.ordered(), case not in past[_PAST_CAUSES:])
+
+    def _settle(self, case: Case, held: set[FindingKey], evaluated: set[FindingKey]) -> Incident:
+        findings = case.ordered()[:_MOST_FINDINGS]
+        incident = case.incident or Incident(0, self.table, "", "low", [], self.now)
+        incident.findings, incident.segments = findings, case.segments
+        incident.severity = max(
+            incident.severity, *(f.severity for f in findings), key=SEVERITIES.index
+        )
+        if case.episodes:
+            incident.title = _title(findings)
+        stale = self.newest_row if findings[0].kind == "freshness" else None
+        buckets = [f.bucket for e in case.episodes for f in e.findings if f.bucket]
+        buckets += [bucket for bucket in (incident.bucket,) if bucket]
+        incident.since = min([*buckets, *filter(None, (incident.since, stale))], default=None)
+        incident.bucket = max(buckets, default=None)
+        keys = {finding.key for finding in findings}
+        unknown = {key._replace(segment=None) for key in keys} | keys
+        unjudged = case.incident and (unknown & held or (self.partial and keys - evaluated))
+        if not case.ongoing and not unjudged:
+            incident.state, incident.resolved_at = "resolved", self.now
+            gone = all(key.watch and key.watch not in {k.watch for k in evaluated} for key in keys)
+            noted = all(f.metric == ADDED or (f.expected == 0 and f.segment) for f in findings)
+            incident.resolution = NOTED if noted else UNWATCHED if gone else RECOVERED
+            incident.historical = not case.incident and findings[0].watch in self.first_watches
+        return incident
+
+
+def _merge_by_cause(cases: list[Case]) -> list[Case]:
+    """New cases that start together and blame one segment are one incident."""
+    kept: list[Case] = []
+    for case in cases:
+        same = (k for k in kept if k.first == case.first and k.segments[:1] == case.segments[:1])
+        if case.incident is None and case.segments and (twin := next(same, None)):
+            for episode in case.episodes:
+                twin.add(episode)
+        else:
+            kept.append(case)
+    return kept
+
+
+def _title(findings: list[Finding]) -> str:
+    lead = findings[0]
+    title = lead.summary or lead.message
+    others = {f.column for f in findings if f.column != lead.column and f.metric == lead.metric}
+    if (
+        lead.kind == "segment"
+        and (count := len({f.segment for f in findings if f.kind == "segment"})) > 1
+    ):
+        return f"{title}; {count} segments are affected"
+    if lead.column and others and lead.segment is None:
+        return f"{title}, and {wording.count(len(others), 'more column')} alike"
+    return title
+
+
+def _worst_first(incident: Incident) -> tuple[object, ...]:
+    moment = incident.bucket.toordinal() if incident.bucket else 10**7
+    return (
+        incident.state != "open",
+        -SEVERITIES.index(incident.severity),
+        -moment,
+        leading(incident.lead),
+    )
