@@ -1,20 +1,29 @@
 """The default method: a forecast, a range around it, and a watch on lasting change."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from tidegauge.detector import changes
 from tidegauge.detector.batch import Batch
-from tidegauge.detector.forecast import forecast
-from tidegauge.detector.limits import margins, outage_line
-from tidegauge.detector.rolling import lagged, recent_count
+from tidegauge.detector.forecast import Forecast, forecast
+from tidegauge.detector.limits import least_change, usual_range
+from tidegauge.detector.outages import outages
+from tidegauge.detector.rolling import lagged
 from tidegauge.detector.scales import Angular, Linear, Scale, first_size, logarithmic
-from tidegauge.detector.verdicts import Estimate
+from tidegauge.detector.verdicts import Estimate, Floats, Mask, Signs
 
-_DEVIATIONS, _DEVIATIONS_IN_CROWD = 4.0, 7.0
+_EDGE, _EDGE_IN_CROWD = 4.0, 7.0
 """The score at the edge of the range, at medium sensitivity."""
-_CROSSINGS = 2
+
+
+class Band(NamedTuple):
+    """The range at medium sensitivity, on the series' scale."""
+
+    centre: Floats
+    below: Floats
+    above: Floats
 
 
 def estimate(batch: Batch) -> Estimate:
@@ -24,71 +33,79 @@ def estimate(batch: Batch) -> Estimate:
     exposure = np.where(batch.is_count, batch.calendar.exposure, 1)
     batch = replace(batch, values=batch.values / exposure)
     result = _estimate(batch, logarithmic(batch))
-    if (batch.values < 0).any():
-        # A series that keeps crossing zero has no ratios. One stray sign is a fault, not a habit.
-        sign = np.sign(batch.values)
-        seen = np.minimum(np.cumsum(sign < 0, axis=1), np.cumsum(sign > 0, axis=1))
-        crossing = lagged(seen >= _CROSSINGS, 1, False)
-        if (some := crossing[:, -1]).any():
-            part = batch.only(some)
-            for whole, linear in zip(
-                result, _estimate(part, Linear(first_size(part))), strict=True
-            ):
-                whole[some] = np.where(crossing[some], linear, whole[some])
-    return result._replace(
-        expected=result.expected * exposure,
-        lower=result.lower * exposure,
-        upper=result.upper * exposure,
-    )
+    if (batch.values < 0).any() and (some := (crossed := _has_crossed_zero(batch)).any(axis=1)).any():
+        part = batch.only(some)
+        for whole, linear in zip(result, _estimate(part, Linear(first_size(part))), strict=True):
+            whole[some] = np.where(crossed[some], linear, whole[some])
+    expected, lower, upper = (field * exposure for field in result[:3])
+    return result._replace(expected=expected, lower=lower, upper=upper)
+
+
+def _has_crossed_zero(batch: Batch) -> Mask:
+    """From then on a series has no ratios. One stray sign in a long history is only a fault."""
+    signs = [np.cumsum(side, axis=1) for side in (batch.values < 0, batch.values > 0)]
+    crossed = np.minimum(*signs) >= np.where(batch.history < 14, 1, 2)
+    return lagged(np.logical_or.accumulate(crossed, axis=1), 1, False)
 
 
 def _estimate(batch: Batch, scale: Scale) -> Estimate:
     tuning = batch.tuning
+    edge = np.where(batch.crowded, _EDGE_IN_CROWD, _EDGE)
+    strictness = tuning.threshold / edge if tuning.threshold else np.full(edge.shape, tuning.leniency)
+    width = tuning.range_scale * strictness
+
     scaled = scale.forward(batch.values)
     ahead = forecast(batch, scale, scaled)
-    never_negative = ~lagged(np.logical_or.accumulate(batch.values < 0, axis=1), 1, False)
-    centre = np.where(never_negative, np.maximum(ahead.centre, 0), ahead.centre)
-    ahead = ahead._replace(centre=centre)
-    expected = scale.back(centre)
-    below, above, least = margins(batch, scale, ahead, expected)
-    edge = np.where(batch.crowded, _DEVIATIONS_IN_CROWD, _DEVIATIONS)
-    width = tuning.range_scale * (tuning.threshold / edge if tuning.threshold else tuning.leniency)
+    unsigned = ~lagged(np.logical_or.accumulate(batch.values < 0, axis=1), 1, False)
+    ahead = ahead._replace(centre=np.where(unsigned, np.maximum(ahead.centre, 0), ahead.centre))
+    expected = scale.back(ahead.centre)
+    least = least_change(batch, ahead, expected)
+    lower, upper = usual_range(batch, scale, ahead, expected, least)
+    band = Band(ahead.centre, ahead.centre - scale.forward(lower), scale.forward(upper) - ahead.centre)
 
-    judged = batch.known & ~np.isnan(below)
-    judged &= lagged(recent_count(batch.learnable, batch.reach(10**9)), 1, 0) >= tuning.min_history
-    watched = judged & ~batch.calendar.events
-    error = scaled - centre
-    side = (watched & (error > width * above)).astype(np.int8) - (
-        watched & (error < -width * below)
-    )
+    judged = batch.known & ~np.isnan(band.below) & (batch.history >= tuning.min_history)
+    least = scale.forward(np.abs(expected) + least) - np.abs(ahead.centre)
+    band, drifting, displaced = _with_lasting_change(batch, ahead, scaled, band, least, width, judged)
 
-    margin = width * np.maximum(below, above)
-    shifts = changes.shifts(batch, ahead, side, margin)
-    least = np.maximum(
-        scale.forward(expected + least) - centre, centre - scale.forward(expected - least)
-    )
-    drift, limit = changes.drift(batch, ahead, shifts.sign != 0, least, width)
-    plain = scaled - ahead.season.effect
+    error = scaled - band.centre
+    score = edge * error / np.maximum(np.where(error < 0, band.below, band.above), 1e-12)
+    expected = scale.back(band.centre)
+    lower = scale.back(band.centre - width * band.below)
+    upper = scale.back(band.centre + width * band.above)
+    lower = np.where(batch.is_count & unsigned, np.maximum(lower, 0), lower)
+    if ((batch.values == 0) & ~batch.is_rate).any():
+        unflagged = outages(batch, expected, ahead.closed) & (lower <= 0)
+        lower = np.where(unflagged, np.minimum(expected / 10, 1), lower)
+        score = np.where(unflagged, np.minimum(score, -2 * edge * width), score)
+    return Estimate(expected, lower, upper, score, judged, drifting, displaced)
+
+
+def _with_lasting_change(
+    batch: Batch,
+    ahead: Forecast,
+    scaled: Floats,
+    band: Band,
+    least: Floats,
+    width: Floats,
+    judged: Mask,
+) -> tuple[Band, Mask, Signs]:
+    """Judges a point by the old level where it has drifted from there, or has come back."""
+    watched = judged & ~batch.calendar.events & ~batch.trusted
+    error, plain = scaled - band.centre, scaled - ahead.season
+    side = watched * ((error > width * band.above).astype(np.int8) - (error < -width * band.below))
+    margin = np.minimum(np.maximum(band.below, band.above), np.maximum(4 * ahead.spread, least))
+
+    shifts = changes.shifts(batch, ahead, side, width * margin)
+    reach = np.maximum(band.below, band.above)
+    drift, limit = changes.drift(batch, ahead, shifts.sign != 0, reach, least, width)
     drifting = watched & (side == 0) & (drift.sign * (plain - drift.home) > limit / 2)
-    drifting &= ~(batch.calendar.holiday | batch.trusted)
-    left = changes.Departures(
-        np.where(drifting, drift.sign, shifts.sign), np.where(drifting, drift.home, shifts.home)
-    )
-    displaced, back_at = changes.displacement(batch, ahead, plain, left, margin)
+    drifting &= ~batch.calendar.day_off
+    left = changes.Departures(*np.where(drifting, drift, shifts))
+    displaced, back_at = changes.displacement(batch, ahead, plain, left, width * margin)
 
     returned = ~np.isnan(back_at) & (side != 0)
-    centre = np.where(returned, back_at + ahead.season.effect, centre)
-    below, above = (np.where(returned, margin / width, m) for m in (below, above))
-    centre = np.where(drifting, drift.home + ahead.season.effect, centre)
-    below, above = (np.where(drifting, limit / 2 / width, m) for m in (below, above))
-
-    error = scaled - centre
-    score = edge * error / np.maximum(np.where(error < 0, below, above), 1e-12)
-    lower, upper = scale.back(centre - width * below), scale.back(centre + width * above)
-    expected = scale.back(centre)
-    lower = np.where(batch.is_count & never_negative, np.maximum(lower, 0), lower)
-    if (batch.values == 0).any():
-        outage = outage_line(batch, expected, lower) & (batch.values == 0) & (lower <= 0)
-        lower = np.where(outage, np.minimum(expected / 10, 1), lower)
-        score = np.where(outage, np.minimum(score, -2 * edge * width), score)
-    return Estimate(expected, lower, upper, score, judged, drifting, displaced)
+    if (moved := returned | drifting).any():
+        home = np.where(drifting, drift.home, back_at) + ahead.season
+        reach = np.where(drifting, limit / 2 / width, margin)
+        band = Band(*(np.where(moved, *pair) for pair in zip((home, reach, reach), band, strict=True)))
+    return band, drifting, displaced

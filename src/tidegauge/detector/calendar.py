@@ -16,6 +16,7 @@ Times = NDArray[np.datetime64]
 
 HOUR, DAY, WEEK, MONTH = 3600, 86400, 604800, 2592000
 _EPOCH_WEEKDAY = 3  # 1 January 1970 was a Thursday
+_A_DAY = np.timedelta64(1, "D")
 _DAYS_IN_MONTH = 365.25 / 12
 
 
@@ -79,14 +80,22 @@ class Calendar:
 
     @cached_property
     def near_holiday(self) -> Mask:
-        """The days beside a holiday, and the turn of the year, when habits differ too."""
-        day = np.timedelta64(1, "D")
-        if self.step > DAY:
-            days = self.starts + np.arange(self.step // DAY)[:, None] * day
-            held = holiday_mask(days.ravel(), self.holidays).reshape(days.shape).any(axis=0)
-            return np.asarray((held | _at_turn_of_year(days).any(axis=0)) & (self.step <= WEEK))
-        before, after = (holiday_mask(self.starts + n * day, self.holidays) for n in (1, -1))
-        return before | after | _at_turn_of_year(self.starts)
+        """Holidays, the days beside them and the turn of the year; or the weeks that hold one."""
+        if self.step > WEEK:
+            return np.zeros(len(self.starts), bool)
+        moves = np.arange(-1, 2) if self.step <= DAY else np.arange(self.step // DAY)
+        days = self.starts + moves[:, None] * _A_DAY
+        holiday = holiday_mask(days.ravel(), self.holidays).reshape(days.shape)
+        turn = _at_turn_of_year(self.starts[None] if self.step <= DAY else days)
+        return np.asarray(holiday.any(axis=0) | turn.any(axis=0))
+
+    @cached_property
+    def day_off(self) -> Mask:
+        """Holidays, and days that many take off: up to the weekend, and at the turn of the year."""
+        monday = (self.weekday == 0) & holiday_mask(self.starts + _A_DAY, self.holidays)
+        friday = (self.weekday == 4) & holiday_mask(self.starts - _A_DAY, self.holidays)
+        taken = monday | friday | _at_turn_of_year(self.starts)
+        return np.asarray(self.holiday | taken & (DAY % self.step == 0))
 
     @cached_property
     def per_day(self) -> int:
@@ -111,14 +120,17 @@ class Calendar:
         """The columns 1, 2, … `times` strides before each bucket; -1 where there is none."""
         key = stride, times, first
         if key not in self._columns:
-            self._columns[key] = self.find(
-                self.position - stride * np.arange(first, first + times)[:, None]
-            )
+            strides = np.arange(first, first + times)[:, None]
+            self._columns[key] = self.find(self.position - stride * strides)
         return self._columns[key]
 
     def find(self, positions: Indices) -> Indices:
         found = np.searchsorted(self._reached, positions).clip(max=len(self.starts) - 1)
         return np.where(self.position[found] == positions, found, -1)
+
+    def last_before(self, positions: Indices) -> Indices:
+        """The last column before each position, whether or not there are gaps; -1 for none."""
+        return np.searchsorted(self._reached, positions) - 1
 
     @cached_property
     def _reached(self) -> Indices:

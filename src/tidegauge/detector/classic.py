@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tidegauge.detector.batch import Batch
-from tidegauge.detector.rolling import Past, lagged, recent_count
+from tidegauge.detector.calendar import DAY
+from tidegauge.detector.rolling import Past
 from tidegauge.detector.tuning import Tuning
 from tidegauge.detector.verdicts import Estimate, Floats, Indices
 
@@ -32,7 +33,7 @@ def estimate(batch: Batch) -> Estimate:
     tuning, values = batch.tuning, batch.values
     slots = _slots(batch)
     window = tuning.window or (_WINDOW_IN_SEASON if tuning.season else _WINDOW)
-    window = min(window, max(batch.reach(10**9) // len(np.unique(slots)), 1))
+    window = batch.repeats(window, _season_length(batch)) or 1
     found = np.full((len(_Baseline._fields), *values.shape), np.nan)
     count = np.zeros(values.shape, np.intp)
     for slot in np.unique(slots):
@@ -54,7 +55,7 @@ def estimate(batch: Batch) -> Estimate:
     if needed <= Tuning.min_history:
         needed = min(needed, window)
     judged = batch.known & ~np.isnan(score) & (count >= min(needed, _FEWEST_IN_SEASON))
-    judged &= lagged(recent_count(batch.learnable, batch.reach(10**9)), 1, 0) >= needed
+    judged &= batch.history >= needed
     lower, upper = low - fall * down, high + rise * up
     holiday = batch.calendar.holiday
     lower, upper = (
@@ -69,6 +70,14 @@ def _slots(batch: Batch) -> Indices:
     calendar = batch.calendar
     weekday = calendar.weekday * (batch.tuning.season in ("weekday", "hour_of_week"))
     return weekday * 24 + calendar.hour * (batch.tuning.season in ("hour", "hour_of_week"))
+
+
+def _season_length(batch: Batch) -> int:
+    """Of how many buckets one falls in each slot."""
+    step = batch.calendar.step
+    weekdays, hours = 7 if step <= DAY else 1, min(batch.calendar.per_day, 24)
+    lengths = {"weekday": weekdays, "hour": hours, "hour_of_week": weekdays * hours}
+    return lengths.get(batch.tuning.season or "", 1)
 
 
 def _tail(tuning: Tuning) -> float:

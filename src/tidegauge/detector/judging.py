@@ -9,7 +9,7 @@ from tidegauge.detector.batch import Batch
 from tidegauge.detector.calendar import Calendar
 from tidegauge.detector.rolling import run_length
 from tidegauge.detector.tuning import Tuning
-from tidegauge.detector.verdicts import DRIFT, DROP, SHIFT, SPIKE, Estimate, Floats, Mask, Verdicts
+from tidegauge.detector.verdicts import DRIFT, DROP, SHIFT, SPIKE, Estimate, Floats, Indices, Mask, Verdicts
 
 _POINTS_AT_ONCE = 16_000
 """Few enough for the working arrays to stay in the processor's cache."""
@@ -100,7 +100,7 @@ def _controlled_range(batch: Batch, estimate: Estimate) -> tuple[Floats, Floats]
     upper = np.maximum(estimate.upper, expected + rise * np.abs(expected))
     if events.any():
         # Anything may happen in an event, but an outage: next to nothing, or a column all null.
-        volume = batch.is_volume | (~batch.crowded & ~batch.is_rate)
+        volume = batch.is_volume | batch.is_lone_amount
         outage = np.where(
             batch.is_rate, values == 1, volume & (np.abs(values) < _OUTAGE * expected)
         )
@@ -110,7 +110,7 @@ def _controlled_range(batch: Batch, estimate: Estimate) -> tuple[Floats, Floats]
     return lower, upper
 
 
-def _streak(mask: Mask, judged: Mask) -> Floats:
+def _streak(mask: Mask, judged: Mask) -> Indices:
     """How many judged buckets in a row are True. A bucket with no verdict breaks no streak."""
     total = np.cumsum(mask, axis=1)
     return np.asarray(total - np.maximum.accumulate(total * (judged & ~mask), axis=1))

@@ -5,60 +5,93 @@ from typing import NamedTuple
 import numpy as np
 
 from tidegauge.detector.batch import Batch
-from tidegauge.detector.calendar import DAY, HOUR
+from tidegauge.detector.calendar import DAY
 from tidegauge.detector.forecast import Forecast
-from tidegauge.detector.rolling import Past, lagged, latest, pick, recent_count, two_largest
-from tidegauge.detector.scales import Scale
-from tidegauge.detector.verdicts import Floats, Mask
+from tidegauge.detector.rolling import Past, pick, two_largest
+from tidegauge.detector.scales import Linear, Logarithmic, Scale
+from tidegauge.detector.verdicts import Floats
 
-_DEVIATIONS = 3.0
-_DEVIATIONS_IN_CROWD = 5.5
+_SPREADS, _SPREADS_IN_CROWD = 3.05, 5.5
+"""Beyond the most extreme plausible forecast."""
 _CHANCE, _CHANCE_IN_CROWD = 4.5, 6.0
-_ADD = 0.35
-_NEAR = 1.8
-_HOL = 3.0
+"""In deviations of sampling noise."""
+_NEAR_HOLIDAY = 1.5
 _TAIL = 1.8
-_FLOOR = 0.11
-_AFLOOR = 0.08
-_MANY = 12
-_UNDER = 0.5
+_LEAST_SHARE, _LEAST_RATE, _LEAST_OF_EXTREME = 0.11, 0.03, 0.5
+_STEADY = 10
+_PADDING = 0.35
+"""The share of the least change that is added to the noise."""
+_SKEW = 0.25
+_RESTING = 0.5
+"""A series rests at weekends if it falls below this share of a working day."""
 
 
-class Margins(NamedTuple):
-    """How far a point may lie from the forecast's centre, on its scale, at medium sensitivity."""
-
-    below: Floats
-    above: Floats
-    least: Floats
-    """The smallest change that matters, in the series' own units."""
+class Range(NamedTuple):
+    lower: Floats
+    upper: Floats
 
 
-def margins(batch: Batch, scale: Scale, ahead: Forecast, expected: Floats) -> Margins:
-    calendar, centre = batch.calendar, ahead.centre
-    spread = ahead.spread * _thinness(batch) * _unfamiliarity(batch, ahead)
-    noise = np.where(batch.crowded, _DEVIATIONS_IN_CROWD, _DEVIATIONS) * spread
-    below, above = centre - ahead.low + noise, ahead.high - centre + noise
+def usual_range(
+    batch: Batch, scale: Scale, ahead: Forecast, expected: Floats, least: Floats
+) -> Range:
+    """In the series' own units, at medium sensitivity."""
+    below, above = _noise(batch, scale, ahead)
+    lower = np.minimum(scale.back(ahead.centre - below) - _PADDING * least, expected - least)
+    upper = np.maximum(scale.back(ahead.centre + above) + _PADDING * least, expected + least)
+    if (extreme := batch.crowded & ~batch.is_rate & ~batch.is_count & np.isnan(batch.rows)).any():
+        # A minimum near zero can pass it, which no ratio allows for.
+        step = scale.back(ahead.centre + 1e-6) - expected
+        lower = np.where(extreme, np.minimum(lower, expected - below * step / 1e-6), lower)
+        upper = np.where(extreme, np.maximum(upper, expected + above * step / 1e-6), upper)
+    found = Range(lower, upper)
+    if batch.is_rate.all():
+        found = _allowing_for_sample(batch, scale, ahead, found, least)
+    elif batch.is_count.any():
+        found = _allowing_for_arrivals(batch, ahead, expected, found)
+    if batch.calendar.day_off.any():
+        _allow_for_days_off(batch, expected, found)
+    return found
 
-    window = 1 << batch.reach(64 if calendar.per_day == 1 else 512).bit_length() - 1
+
+def least_change(batch: Batch, ahead: Forecast, expected: Floats) -> Floats:
+    """The smallest change that matters. It is less for large tables and very steady series."""
+    size = np.abs(expected)
+    shrink = np.fmin(np.cbrt(1000 / np.where(batch.is_count, size, batch.rows)), 1)
+    if batch.is_rate.all():
+        points = _LEAST_RATE * np.maximum(shrink, 0.03)
+        return np.asarray(np.maximum(points, 0.08 * np.minimum(size, 1 - size)))
+    steady = np.where(batch.crowded, 1, _STEADY * ahead.spread / _LEAST_SHARE)
+    share = _LEAST_SHARE * np.clip(np.minimum(4 * shrink, steady), 0.6, 1)
+    # With no rows behind it, a column's metric is an extreme or a spread: one row can move it.
+    share = np.where(batch.crowded & ~batch.is_count & np.isnan(batch.rows), _LEAST_OF_EXTREME, share)
+    whole = np.logical_and.accumulate(~(np.abs(batch.values - np.rint(batch.values)) > 0), axis=1)
+    notch = whole * np.where(batch.crowded, 2.5, 1.5)
+    notch = np.where(batch.unit == "seconds", min(batch.calendar.step, DAY) / 24, notch)
+    return np.asarray(np.maximum(share * size, np.maximum(notch, 1e-12)))
+
+
+def _noise(batch: Batch, scale: Scale, ahead: Forecast) -> tuple[Floats, Floats]:
+    """How far below and above the centre the series' own errors reach, on its scale."""
+    # Near zero the least change is next to nothing, so one more spread stands in for its padding.
+    spreads = np.where(batch.crowded, _SPREADS_IN_CROWD, _SPREADS + isinstance(scale, Linear))
+    unfamiliar = np.where(batch.calendar.near_holiday, _NEAR_HOLIDAY, 1)
+    noise = spreads * unfamiliar * ahead.spread * _thinness(batch)
+    below, above = ahead.centre - ahead.low + noise, ahead.high - ahead.centre + noise
+    if isinstance(scale, Logarithmic):
+        # A noisy series halves more readily than it doubles.
+        above = np.where(batch.crowded, above, np.log1p(1.1 * _SKEW * above) / _SKEW)
+
+    window = batch.reach(64 if batch.calendar.per_day == 1 else 512)
     if batch.crowded.any():
-        # The second largest, so that one earlier fault does not hide the next.
+        # The second largest error, so that one earlier fault does not hide the next.
         for margin, error in (below, -ahead.error), (above, ahead.error):
             np.maximum(margin, _TAIL * batch.crowded * two_largest(error, window)[1], out=margin)
     if batch.trusted.any():
-        excused = np.where(batch.trusted, scale.forward(batch.values) - centre, 0)
+        excused = np.where(batch.trusted, scale.forward(batch.values) - ahead.centre, 0)
         for margin, error in (below, -excused), (above, excused):
-            np.maximum(margin, 1.2 * np.fmax(two_largest(error, 4 * window)[0], error), out=margin)
-
-    least = _least_change(batch, expected)
-    lower = np.minimum(scale.back(centre - below) - _ADD * least, expected - least)
-    upper = np.maximum(scale.back(centre + above) + _ADD * least, expected + least)
-    if batch.is_rate.all():
-        lower, upper = _allow_for_sample(batch, scale, ahead, lower, upper, least)
-    elif batch.is_count.any():
-        lower, upper = _allow_for_arrivals(batch, scale, ahead, expected, lower, upper)
-    if calendar.holiday.any():
-        _allow_for_holidays(batch, scale, ahead, expected, lower, upper)
-    return Margins(centre - scale.forward(lower), scale.forward(upper) - centre, least)
+            largest = np.fmax(two_largest(error, batch.reach(2 * window))[0], error)
+            np.maximum(margin, (largest > 0) * (largest + 2 * ahead.spread) * 1.1, out=margin)
+    return below, above
 
 
 def _thinness(batch: Batch) -> Floats | float:
@@ -70,115 +103,58 @@ def _thinness(batch: Batch) -> Floats | float:
     return np.where(sized, np.fmax(np.sqrt(1 / (batch.rows * usual)), 1), 1)
 
 
-def _unfamiliarity(batch: Batch, ahead: Forecast) -> Floats:
-    calendar = batch.calendar
-    factor = np.where(calendar.holiday, _HOL, np.where(calendar.near_holiday, _NEAR, 1))
-    return np.where(batch.crowded, np.sqrt(factor), factor)
-
-
-def _least_change(batch: Batch, expected: Floats) -> Floats:
-    """Small tables must move further than large ones for it to matter."""
-    size = np.abs(expected)
-    rows = np.where(batch.is_count, size, batch.rows)
-    shrink = np.fmin(np.cbrt(1000 / rows), 1)
-    if batch.is_rate.all():
-        return np.maximum(0.03 * np.maximum(shrink, 0.03), 0.08 * np.minimum(size, 1 - size))
-    share = np.where(batch.is_count, _FLOOR * np.clip(4 * shrink, 0.6, 1), _AFLOOR)
-    # With no rows behind it, a column's metric is an extreme or a spread: one row can move it.
-    share = np.where(batch.crowded & np.isnan(rows), 0.5, share)
-    whole = np.logical_and.accumulate(~(np.abs(batch.values - np.rint(batch.values)) > 0), axis=1)
-    notch = whole * np.where(batch.crowded, 2.5, 1.5)
-    notch = np.where(batch.unit == "seconds", min(batch.calendar.step, DAY) / 24, notch)
-    return np.maximum(share * size, np.maximum(notch, 1e-12))
-
-
 def _chance(batch: Batch) -> Floats:
     return np.where(batch.crowded, _CHANCE_IN_CROWD, _CHANCE)
 
 
-def _allow_for_sample(
-    batch: Batch, scale: Scale, ahead: Forecast, lower: Floats, upper: Floats, least: Floats
-) -> tuple[Floats, Floats]:
+def _allowing_for_sample(
+    batch: Batch, scale: Scale, ahead: Forecast, found: Range, least: Floats
+) -> Range:
     """Binomial noise. Five rows are enough for a rate that has all but never left 0, or 1."""
     chance = _chance(batch) / np.sqrt(batch.rows)
-    lower = np.fmin(lower, scale.back(ahead.low - chance))
-    upper = np.fmax(upper, scale.back(ahead.high + chance))
+    lower = np.fmin(found.lower, scale.back(ahead.low - chance))
+    upper = np.fmax(found.upper, scale.back(ahead.high + chance))
     past = Past(~np.isnan(ahead.error))
-    usual = past.mean(batch.values, batch.reach(84))
-    doubt = 1 / np.maximum(past.count, 1)
+    usual, doubt = past.mean(batch.values, batch.reach(84)), 1 / np.maximum(past.count, 1)
     few = np.maximum(4.5 / batch.rows, least)
-    upper = np.where(usual * batch.rows + doubt < 0.15, np.minimum(upper, few), upper)
-    lower = np.where((1 - usual) * batch.rows + doubt < 0.15, np.maximum(lower, 1 - few), lower)
-    return lower, upper
+    return Range(
+        np.where((1 - usual) * batch.rows + doubt < 0.15, np.maximum(lower, 1 - few), lower),
+        np.where(usual * batch.rows + doubt < 0.15, np.minimum(upper, few), upper),
+    )
 
 
-def _allow_for_arrivals(
-    batch: Batch, scale: Scale, ahead: Forecast, expected: Floats, lower: Floats, upper: Floats
-) -> tuple[Floats, Floats]:
+def _allowing_for_arrivals(batch: Batch, ahead: Forecast, expected: Floats, found: Range) -> Range:
     """Poisson noise, unless the counts have proved steadier than that, as a timetable's are."""
-    root = np.sqrt(np.maximum(expected, 0) + 0.375)
-    telling = ~np.isnan(ahead.error) & (expected >= 5)
-    past = Past(telling)
+    root = np.sqrt(np.maximum(expected, 0) + 3 / 8)  # Anscombe's scale, with a deviation of 1/2
+    past = Past(~np.isnan(ahead.error) & (expected >= 5))
     deviations = np.minimum(np.abs(batch.values - expected) / root, 2)
-    dispersion = past.mean(deviations, batch.reach(84)) / 0.8 + 2 / past.count
-    random = np.where(expected >= 5, np.fmin((dispersion - _UNDER) / 0.25, 1).clip(0), 1)
-    chance = _chance(batch) / 2 * random
-    fewest = np.maximum(root - chance, 0) ** 2 - 0.375
-    most = (root + chance) ** 2 - 0.375
+    dispersion = 1.25 * past.mean(deviations, batch.reach(84)) + 2 / past.count
+    at_random = np.where(expected >= 5, np.fmin((dispersion - 0.6) / 0.25, 1).clip(0), 1)
+    chance = _chance(batch) / 2 * at_random
+    fewest, most = np.maximum(root - chance, 0) ** 2 - 3 / 8, (root + chance) ** 2 - 3 / 8
     counted = batch.is_count & (expected >= 0)
-    return (
-        np.where(counted, np.minimum(lower, fewest), lower),
-        np.where(counted, np.maximum(upper, most), upper),
+    return Range(
+        np.where(counted, np.minimum(found.lower, fewest), found.lower),
+        np.where(counted, np.maximum(found.upper, most), found.upper),
     )
 
 
-def _allow_for_holidays(
-    batch: Batch, scale: Scale, ahead: Forecast, expected: Floats, lower: Floats, upper: Floats
-) -> None:
-    """A holiday may be like a weekend, or quieter, or busy. Widens the range in place."""
+def _allow_for_days_off(batch: Batch, expected: Floats, found: Range) -> None:
+    """A day off may be like the last weekend; a holiday may be far quieter, or busy. In place."""
     calendar = batch.calendar
-    days = np.flatnonzero(calendar.holiday)
+    days = np.flatnonzero(calendar.day_off)
     since = (calendar.weekday[days] - np.array([[5], [6]]) - 1) % 7 + 1
-    weekend = calendar.find(calendar.position[days] - since * calendar.per_day)
-    saturday, sunday = pick(expected, weekend)
-    usual, volume = expected[:, days], (batch.is_volume | ~batch.crowded & ~batch.is_rate)[:, days]
-    quietest = np.fmin(usual, np.fmin(saturday, sunday))
-    busiest = np.fmax(usual, np.fmax(saturday, sunday))
-    low, high = lower[:, days] - (usual - quietest), upper[:, days] + (busiest - usual)
-    rests = quietest < _RESTING * usual
-    lowest = np.where(
-        rests, np.minimum(low, 0), np.minimum(np.maximum(low, 0.1 * quietest), 0.3 * quietest)
-    )
-    lower[:, days] = np.where(volume & (quietest >= 0), np.minimum(lowest, lower[:, days]), low)
-    upper[:, days] = np.where(volume, np.maximum(high, 1.8 * busiest), high)
+    weekend = pick(expected, calendar.find(calendar.position[days] - since * calendar.per_day))
+    usual, lower, upper = expected[:, days], found.lower[:, days], found.upper[:, days]
+    quietest, busiest = np.fmin.reduce([usual, *weekend]), np.fmax.reduce([usual, *weekend])
+    volume = (batch.is_volume[:, days] | batch.is_lone_amount) & (quietest >= 0) & (usual > 0)
+    lower = np.where(volume, np.minimum(lower, lower * quietest / usual), lower - usual + quietest)
+    upper = upper + busiest - usual
 
-
-_RESTING = 0.5
-
-
-def outage_line(batch: Batch, expected: Floats, lower: Floats) -> Mask:
-    """Where a zero would be an outage, however wide the range."""
-    calendar, values = batch.calendar, batch.values
-    zero = values == 0
-    due = np.where(batch.known & ~calendar.holiday, np.fmax(expected, 0), 0)
-    # A few rows a day are missed only once the silence has lasted.
-    total = np.cumsum(due, axis=1)
-    alive = np.maximum.accumulate(
-        np.where(lagged(batch.known & ~zero, 1, True), total - due, 0), axis=1
-    )
-    many = (total - alive >= _MANY * (1 + batch.crowded / 2)) & (due >= 0.75)
-    busy = Past(batch.known & np.where(batch.is_count, due >= 0.75, True))
-    onsets = zero & many & ~lagged(zero & many, 1, False)
-    rare = ~(
-        busy.mean(onsets.astype(float), batch.reach(84 * calendar.per_day)) > 0.08 + 1 / busy.count
-    )
-    lone_amount = ~batch.is_count & ~batch.crowded & (np.fmin.accumulate(values, axis=1) >= 0)
-    lone_amount &= (
-        (due > 0)
-        & (recent_count(lagged(zero, 1, False), 84 * calendar.per_day) == 0)
-        & (busy.count > 20)
-    )
-    line = (batch.is_volume & many & rare) | (lone_amount & ~batch.is_rate)
-    if batch.trusted.any():
-        line &= recent_count(zero & batch.trusted, 84 * calendar.per_day) == 0
-    return np.asarray(line)
+    holiday = volume & calendar.holiday[days]
+    # Only a series that rests at weekends may stop altogether.
+    least = np.where(quietest < _RESTING * usual, 0, quietest / (3 if calendar.per_day == 1 else 10))
+    found.lower[:, days] = np.where(holiday, np.minimum(lower, least), lower)
+    if calendar.per_day > 1:  # the busy hours may be other ones
+        busiest = np.fmax(busiest, two_largest(expected, 2 * calendar.per_day)[0][:, days])
+    found.upper[:, days] = np.where(holiday, np.maximum(upper, 1.8 * busiest), upper)

@@ -6,13 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tidegauge.detector.batch import Batch
-from tidegauge.detector.calendar import DAY, Calendar
+from tidegauge.detector.calendar import DAY, Calendar, Times
+from tidegauge.detector.rolling import Ranked
 from tidegauge.detector.verdicts import Floats, Indices, Mask
 
 _MONTHS = 6
-_STANDS_OUT = 3
+_STANDS_OUT = 4
 """In mean errors."""
 _LEAST = 0.06
+"""On the series' scale, so about 6%."""
 
 
 class MonthEffect(NamedTuple):
@@ -35,7 +37,7 @@ class _Reckoning(NamedTuple):
 
 def month_effect(batch: Batch, surprise: Floats, mean_error: Floats) -> MonthEffect | None:
     """`surprise` is what the level and the week leave unexplained."""
-    months = batch.reach(_MONTHS * 31 * batch.calendar.per_day) // (31 * batch.calendar.per_day)
+    months = batch.repeats(_MONTHS, 31 * batch.calendar.per_day)
     least = np.fmax(_STANDS_OUT * mean_error, _LEAST)
     surprise = np.pad(surprise, ((0, 0), (0, 1)), constant_values=np.nan)
     stands_out = np.zeros(surprise.shape, np.int8)
@@ -44,23 +46,25 @@ def month_effect(batch: Batch, surprise: Floats, mean_error: Floats) -> MonthEff
     result = None
     for columns, earlier, at_edge, binding in _reckonings(batch.calendar) if months else ():
         earlier = earlier[:months]
-        votes = stands_out[:, earlier].sum(axis=1, dtype=np.int8)
-        seen = known[:, earlier].sum(axis=1, dtype=np.int8)
+        votes = stands_out.take(earlier, axis=1).sum(axis=1, dtype=np.int8)
+        seen = known.take(earlier, axis=1).sum(axis=1, dtype=np.int8)
+        # The edges of a month are special so often that less proof will do.
         needed = np.where(at_edge, np.where(seen == 1, 1, 2), 3)
         series, at = np.nonzero((np.abs(votes) >= needed) & (2 * np.abs(votes) >= seen))
         if not series.size:
             continue
         sign, votes, seen = np.sign(votes[series, at]), np.abs(votes[series, at]), seen[series, at]
         agreeing = stands_out[series, earlier[:, at]] == sign
-        sizes = np.where(agreeing, surprise[series, earlier[:, at]], np.nan)
+        sizes = Ranked(list(np.where(agreeing, surprise[series, earlier[:, at]], np.nan)))
         weekday = batch.calendar.weekday[columns[at]] < 5
+        # Only at a weekend can one miss mean that the work moves to a working day.
         due = binding & (votes >= 3) & (votes >= seen - (weekday & (seen > 4)))
-        effect = np.where(due, np.nanmedian(sizes, axis=0), 0)
+        effect = np.where(due, sizes.median(), 0)
         result = result or MonthEffect(*np.zeros((3, *mean_error.shape), mean_error.dtype))
         fresh = result.effect[series, columns[at]] == 0
         where = series[fresh], columns[at][fresh]
         result.effect[where] = effect[fresh]
-        below, above = effect - np.nanmin(sizes, axis=0), np.nanmax(sizes, axis=0) - effect
+        below, above = effect - sizes.quantile(0), sizes.quantile(1) - effect
         result.below[where] = np.maximum(below[fresh], result.below[where] * ~due[fresh])
         result.above[where] = np.maximum(above[fresh], result.above[where] * ~due[fresh])
     return result
@@ -68,13 +72,14 @@ def month_effect(batch: Batch, surprise: Floats, mean_error: Floats) -> MonthEff
 
 @lru_cache(maxsize=1)
 def _reckonings(calendar: Calendar) -> list[_Reckoning]:
+    """By date, with the last three days counted from the end; and first and last working day."""
     days = calendar.starts.astype("datetime64[D]")
     months = days.astype("datetime64[M]") - np.arange(_MONTHS + 1)[:, None]
     firsts, lasts = months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]") - 1
     since, until = days - firsts[0], lasts[0] - days
     late = until.astype(int) < 3
 
-    def reckoning(same_days: Indices, applies: Mask, at_edge: Mask, binding: bool) -> _Reckoning:
+    def reckoning(same_days: Times, applies: Mask, at_edge: Mask, binding: bool) -> _Reckoning:
         columns = np.flatnonzero(applies)
         moves = (same_days[1:] - days)[:, columns].astype(int) * (DAY // calendar.step)
         earlier = calendar.find(calendar.position[columns] + moves)

@@ -12,8 +12,10 @@ from tidegauge.detector.verdicts import Floats, Indices, Mask
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
+_LARGEST_NETWORK = 15
 
-def lagged(values: Array, steps: int, fill: float = np.nan) -> Array:
+
+def lagged(values: Array, steps: int, fill: Floats | float = np.nan) -> Array:
     moved = np.empty_like(values)
     moved[:, :steps] = fill
     moved[:, steps:] = values[:, : max(values.shape[1] - steps, 0)]
@@ -24,6 +26,11 @@ def pick(values: Floats, columns: Indices) -> list[Floats]:
     """The values at each row of `columns`, where -1 stands for none."""
     padded = np.concatenate([values, np.full((len(values), 1), np.nan, values.dtype)], axis=1)
     return [padded.take(row, axis=1, mode="wrap") for row in columns]
+
+
+def rank_earlier(values: Floats, columns: Indices) -> "Ranked":
+    """Single precision halves the time, and is enough for seasons and errors."""
+    return Ranked(pick(values.astype(np.float32), columns))
 
 
 def latest(mask: Mask) -> Indices:
@@ -42,7 +49,7 @@ def recent_count(mask: Mask, window: int) -> Indices:
 
 
 def two_largest(values: Floats, window: int) -> tuple[Floats, Floats]:
-    """The top two of the earlier `window` buckets, a power of two; never below zero."""
+    """The top two of the earlier `window` buckets, rounded down to a power of two; never below zero."""
     first = lagged(np.fmax(values, 0), 1, 0)
     second = np.zeros_like(first)
     for span in (2**n for n in range(window.bit_length() - 1)):
@@ -56,21 +63,26 @@ class Ranked:
     """A few layers of values, sorted point by point, with the unknown ones last."""
 
     def __init__(self, layers: Sequence[Floats]) -> None:
-        self.count = np.zeros(layers[0].shape, np.int8)
-        for layer in layers:
-            self.count += layer == layer
         ordered = list(layers)
         for low, high in _sorting_network(len(ordered)):
             pair = ordered[low], ordered[high]
             ordered[low], ordered[high] = np.fmin(*pair), np.maximum(*pair)
-        self._ordered = np.stack(ordered)
-        self._points = np.arange(self.count.size).reshape(self.count.shape)
+        self._ordered = ordered
+        # Most points have all their layers; only the others need looking up one by one.
+        self._gappy = np.flatnonzero(np.isnan(ordered[-1]))
+        self._gappy_values = np.stack([layer.take(self._gappy) for layer in ordered])
+        self._gappy_count = len(ordered) - np.isnan(self._gappy_values).sum(axis=0, dtype=np.int8)
+        self.count = np.full(ordered[0].shape, len(ordered), np.int8)
+        self.count.put(self._gappy, self._gappy_count)
 
     def quantile(self, share: float, *, up: bool = False) -> Floats:
         """The nearest value below the quantile, or above it."""
         places = share * np.maximum(np.arange(len(self._ordered) + 1) - 1, 0)
-        offsets = (np.ceil(places) if up else places).astype(np.intp) * self.count.size
-        return self._ordered.take(offsets.take(self.count) + self._points)
+        ranks = (np.ceil(places) if up else places).astype(np.intp)
+        found = self._ordered[ranks[-1]].astype(float)
+        cells = ranks.take(self._gappy_count) * len(self._gappy) + np.arange(len(self._gappy))
+        found.put(self._gappy, self._gappy_values.take(cells))
+        return found
 
     def median(self) -> Floats:
         return (self.quantile(0.5) + self.quantile(0.5, up=True)) / 2
@@ -96,35 +108,55 @@ class Past:
 
     def __init__(self, known: Mask) -> None:
         series, self._length = known.shape
+        start = self._length - int(known[0].sum())
+        # Commonly all is known from one bucket on, and slices can do the work of look-ups.
+        self._start = start if known[:, start:].all() and not known[:, :start].any() else None
+        if self._start is not None:
+            self.count = np.broadcast_to(np.maximum(np.arange(self._length) - start, 0), known.shape)
+            return
         self.count = np.cumsum(known, axis=1) - known
         self._places = self.count + np.arange(series)[:, None] * self._length
         self._sources = np.flatnonzero(known)
         self._targets = self._places.take(self._sources)
 
-    def _packed(self, values: Floats, fill: float) -> Floats:
-        packed = np.full(self.count.size, fill, values.dtype)
-        packed[self._targets] = values.take(self._sources)
-        return packed.reshape(self.count.shape)
+    def _packed(self, values: Floats, padding: int, fill: float) -> Floats:
+        """Each series' known points side by side, after some padding."""
+        packed = np.full((len(values), padding + self._length), fill, values.dtype)
+        if self._start is not None:
+            packed[:, padding : padding + self._length - self._start] = values[:, self._start :]
+        else:
+            points = np.full(values.size, fill, values.dtype)
+            points[self._targets] = values.take(self._sources)
+            packed[:, padding:] = points.reshape(values.shape)
+        return packed
 
     def last(self, values: Floats) -> Floats:
-        return lagged(self._packed(values, np.nan), 1).take(self._places)
+        return self.at_buckets(self._packed(values, 1, np.nan)[:, :-1])
 
     def mean(self, values: Floats, window: int) -> Floats:
-        total = lagged(np.cumsum(self._packed(values, 0), axis=1, dtype=float), 1, 0)
-        mean = (total - lagged(total, window, 0)) / np.minimum(np.arange(self._length), window)
-        return np.asarray(mean.take(self._places), values.dtype)
+        total = np.cumsum(self._packed(values, 1, 0)[:, :-1], axis=1)
+        total[:, window:] = total[:, window:] - total[:, :-window]
+        return self.at_buckets(total / np.minimum(np.arange(self._length), window))
 
     def median(self, values: Floats, window: int) -> Floats:
-        """For short windows."""
-        packed = self._packed(values, np.nan)
-        layers = [lagged(packed, back + 1) for back in range(window)]
-        return Ranked(layers).median().take(self._places)
+        if window > _LARGEST_NETWORK:
+            return self.quantile(values, window, 0.5)
+        ranked = Ranked(list(np.moveaxis(self.windows(values, window), 2, 0)))
+        return self.at_buckets(ranked.median())
+
+    def quantile(self, values: Floats, window: int, share: Floats | float) -> Floats:
+        """The nearest value above it, in single precision. `share` may differ by point."""
+        window = min(window, self._length)
+        ordered = np.sort(self.windows(values.astype(np.float32), window), axis=2)
+        points = np.arange(self._length)
+        rank = (share * np.minimum(points, window)).astype(np.intp)
+        return self.at_buckets(ordered[:, points, rank]).astype(float)
 
     def windows(self, values: Floats, window: int) -> Floats:
         """A view, [series, points, window], for `at_buckets`. It starts padded with NaN."""
-        padding = np.full((len(values), window), np.nan, values.dtype)
-        padded = np.concatenate([padding, self._packed(values, np.nan)], axis=1)
-        return sliding_window_view(padded, window, axis=1)[:, :-1]
+        return sliding_window_view(self._packed(values, window, np.nan), window, axis=1)[:, :-1]
 
     def at_buckets(self, by_point: Floats) -> Floats:
-        return by_point.take(self._places)
+        if self._start is None:
+            return by_point.take(self._places)
+        return lagged(by_point, self._start, by_point[:, :1]) if self._start else by_point

@@ -56,7 +56,9 @@ class Angular:
     """For rates: a sample of n rows has a deviation of 1/√n here, whatever the rate."""
 
     def forward(self, values: Floats) -> Floats:
-        return np.asarray(2 * np.arcsin(np.sqrt(values.clip(0, 1))))
+        """A limit beyond 0 or 1 stays beyond, so that it can be drawn in by a higher sensitivity."""
+        inside = values.clip(0, 1)
+        return np.asarray(2 * np.arcsin(np.sqrt(inside)) + values - inside)
 
     def back(self, scaled: Floats) -> Floats:
         return np.asarray(np.sin(scaled.clip(0, np.pi) / 2) ** 2)

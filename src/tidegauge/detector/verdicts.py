@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Signs = NDArray[np.int8]
 Indices = NDArray[np.intp]
 
 SHAPES = ("spike", "drop", "level shift", "drift")
@@ -26,7 +27,7 @@ class Verdicts(NamedTuple):
     anomaly: Mask
     shape: NDArray[np.int8]
     """An index into SHAPES; it has a meaning only at an anomaly."""
-    displaced: NDArray[np.int8]
+    displaced: Signs
     """+1 or -1 while the series sits at a level that it was adapted to after a shift."""
 
 
@@ -39,4 +40,4 @@ class Estimate(NamedTuple):
     score: Floats
     judged: Mask
     drifting: Mask
-    displaced: NDArray[np.int8]
+    displaced: Signs
