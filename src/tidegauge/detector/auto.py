@@ -33,7 +33,9 @@ def estimate(batch: Batch) -> Estimate:
     exposure = np.where(batch.is_count, batch.calendar.exposure, 1)
     batch = replace(batch, values=batch.values / exposure)
     result = _estimate(batch, logarithmic(batch))
-    if (batch.values < 0).any() and (some := (crossed := _has_crossed_zero(batch)).any(axis=1)).any():
+    if (batch.values < 0).any() and (
+        some := (crossed := _has_crossed_zero(batch)).any(axis=1)
+    ).any():
         part = batch.only(some)
         for whole, linear in zip(result, _estimate(part, Linear(first_size(part))), strict=True):
             whole[some] = np.where(crossed[some], linear, whole[some])
@@ -51,7 +53,9 @@ def _has_crossed_zero(batch: Batch) -> Mask:
 def _estimate(batch: Batch, scale: Scale) -> Estimate:
     tuning = batch.tuning
     edge = np.where(batch.crowded, _EDGE_IN_CROWD, _EDGE)
-    strictness = tuning.threshold / edge if tuning.threshold else np.full(edge.shape, tuning.leniency)
+    strictness = (
+        tuning.threshold / edge if tuning.threshold else np.full(edge.shape, tuning.leniency)
+    )
     width = tuning.range_scale * strictness
 
     scaled = scale.forward(batch.values)
@@ -61,11 +65,15 @@ def _estimate(batch: Batch, scale: Scale) -> Estimate:
     expected = scale.back(ahead.centre)
     least = least_change(batch, ahead, expected)
     lower, upper = usual_range(batch, scale, ahead, expected, least)
-    band = Band(ahead.centre, ahead.centre - scale.forward(lower), scale.forward(upper) - ahead.centre)
+    band = Band(
+        ahead.centre, ahead.centre - scale.forward(lower), scale.forward(upper) - ahead.centre
+    )
 
     judged = batch.known & ~np.isnan(band.below) & (batch.history >= tuning.min_history)
     least = scale.forward(np.abs(expected) + least) - np.abs(ahead.centre)
-    band, drifting, displaced = _with_lasting_change(batch, ahead, scaled, band, least, width, judged)
+    band, drifting, displaced = _with_lasting_change(
+        batch, ahead, scaled, band, least, width, judged
+    )
 
     error = scaled - band.centre
     score = edge * error / np.maximum(np.where(error < 0, band.below, band.above), 1e-12)
@@ -107,5 +115,7 @@ def _with_lasting_change(
     if (moved := returned | drifting).any():
         home = np.where(drifting, drift.home, back_at) + ahead.season
         reach = np.where(drifting, limit / 2 / width, margin)
-        band = Band(*(np.where(moved, *pair) for pair in zip((home, reach, reach), band, strict=True)))
+        band = Band(
+            *(np.where(moved, *pair) for pair in zip((home, reach, reach), band, strict=True))
+        )
     return band, drifting, displaced

@@ -82,7 +82,9 @@ def forecast(batch: Batch, scale: Scale, scaled: Floats) -> Forecast:
 
     centre = steady + carried + season.effect
     spread = _spread(batch, errors, size, typical, scale.stretch(centre))
-    low, high = _plausible(batch, season, centre, carried, np.where(ordinary, scaled, np.nan), slope)
+    low, high = _plausible(
+        batch, season, centre, carried, np.where(ordinary, scaled, np.nan), slope
+    )
     error = np.where(erred & ~(outlier & after_outlier), scaled - centre, np.nan)
     return Forecast(centre, low, high, spread, season.effect, season.closed, level, error)
 

@@ -9,9 +9,19 @@ from tidegauge.detector.batch import Batch
 from tidegauge.detector.calendar import Calendar
 from tidegauge.detector.rolling import run_length
 from tidegauge.detector.tuning import Tuning
-from tidegauge.detector.verdicts import DRIFT, DROP, SHIFT, SPIKE, Estimate, Floats, Indices, Mask, Verdicts
+from tidegauge.detector.verdicts import (
+    DRIFT,
+    DROP,
+    SHIFT,
+    SPIKE,
+    Estimate,
+    Floats,
+    Indices,
+    Mask,
+    Verdicts,
+)
 
-_POINTS_AT_ONCE = 16_000
+_POINTS_AT_ONCE = 32_000
 """Few enough for the working arrays to stay in the processor's cache."""
 _SHIFT_AFTER = 3
 _OUTAGE = 0.1

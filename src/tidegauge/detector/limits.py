@@ -63,7 +63,9 @@ def least_change(batch: Batch, ahead: Forecast, expected: Floats) -> Floats:
     steady = np.where(batch.crowded, 1, _STEADY * ahead.spread / _LEAST_SHARE)
     share = _LEAST_SHARE * np.clip(np.minimum(4 * shrink, steady), 0.6, 1)
     # With no rows behind it, a column's metric is an extreme or a spread: one row can move it.
-    share = np.where(batch.crowded & ~batch.is_count & np.isnan(batch.rows), _LEAST_OF_EXTREME, share)
+    share = np.where(
+        batch.crowded & ~batch.is_count & np.isnan(batch.rows), _LEAST_OF_EXTREME, share
+    )
     whole = np.logical_and.accumulate(~(np.abs(batch.values - np.rint(batch.values)) > 0), axis=1)
     notch = whole * np.where(batch.crowded, 2.5, 1.5)
     notch = np.where(batch.unit == "seconds", min(batch.calendar.step, DAY) / 24, notch)
@@ -153,7 +155,9 @@ def _allow_for_days_off(batch: Batch, expected: Floats, found: Range) -> None:
 
     holiday = volume & calendar.holiday[days]
     # Only a series that rests at weekends may stop altogether.
-    least = np.where(quietest < _RESTING * usual, 0, quietest / (3 if calendar.per_day == 1 else 10))
+    least = np.where(
+        quietest < _RESTING * usual, 0, quietest / (4 if calendar.per_day == 1 else 10)
+    )
     found.lower[:, days] = np.where(holiday, np.minimum(lower, least), lower)
     if calendar.per_day > 1:  # the busy hours may be other ones
         busiest = np.fmax(busiest, two_largest(expected, 2 * calendar.per_day)[0][:, days])

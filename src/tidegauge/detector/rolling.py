@@ -112,7 +112,9 @@ class Past:
         # Commonly all is known from one bucket on, and slices can do the work of look-ups.
         self._start = start if known[:, start:].all() and not known[:, :start].any() else None
         if self._start is not None:
-            self.count = np.broadcast_to(np.maximum(np.arange(self._length) - start, 0), known.shape)
+            self.count = np.broadcast_to(
+                np.maximum(np.arange(self._length) - start, 0), known.shape
+            )
             return
         self.count = np.cumsum(known, axis=1) - known
         self._places = self.count + np.arange(series)[:, None] * self._length
