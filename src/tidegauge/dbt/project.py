@@ -1,0 +1,145 @@
+"""A dbt project, ready to be checked."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tidegauge.checks.outcome import Outcome
+from tidegauge.config.load import find_config, load_config
+from tidegauge.config.project import Config, merged
+from tidegauge.config.values import listed
+from tidegauge.dbt import provenance
+from tidegauge.dbt.elementary import REFERENCED
+from tidegauge.dbt.folder import Folder, mapping, read_artifact
+from tidegauge.dbt.manifest import Manifest
+from tidegauge.dbt.profiles import load_target
+from tidegauge.dbt.selection import choose
+from tidegauge.dbt.settings import filler, table_settings, with_sql_filled
+from tidegauge.dbt.translation import translate
+from tidegauge.errors import TidegaugeError
+from tidegauge.explain.lineage import Lineage
+from tidegauge.results import Run
+
+if TYPE_CHECKING:
+    from tidegauge.store import Store
+
+
+class Project:
+    def __init__(
+        self,
+        folder: Folder,
+        *,
+        select: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        target: str | None = None,
+        profiles_dir: Path | str | None = None,
+        base: Config | None = None,
+    ) -> None:
+        self.folder, self._base = folder, base or Config()
+        self.target = load_target(folder, target, profiles_dir)
+        self.manifest = self._read_manifest()
+        self.nodes = choose(self.manifest, select, exclude)
+        self.selected = [node.key for node in self.nodes]
+        self.is_whole = not select
+        self.translations = {
+            node.id: translate(node, self.manifest, filler(self.manifest, self.target, node))
+            for node in self.nodes
+        }
+
+    def _read_manifest(self) -> Manifest:
+        folder, parse = self.folder, f"parse --target {self.target.name}"
+        if not (raw := read_artifact(folder.artifacts / "manifest.json", "nodes", parse)):
+            raise TidegaugeError(
+                f"{folder.artifacts} has no manifest.json. Run `dbt {parse}` or `dbt build` in "
+                f"{folder.path} first."
+            )
+        manifest = Manifest(raw, folder)
+        results = read_artifact(folder.artifacts / "run_results.json", "results", "build")
+        provenance.check_manifest(manifest, results, self.target)
+        ours = results and provenance.is_for(results, manifest, self.target)
+        self.run_results = results if ours else None
+        if results and results["metadata"].get("invocation_id") == manifest.invocation:
+            folder.vars |= mapping(mapping(results.get("args")).get("vars"))
+        return manifest
+
+    @cached_property
+    def config(self) -> Config:
+        given, static = self._given(), self._static()
+        tables = dict(given.tables)
+        for node in self.nodes:
+            translation = self.translations[node.id]
+            settings = table_settings(
+                node, self.manifest, self.target, translation, node.id in static
+            )
+            tables[node.key] = (
+                merged(settings, tables[node.key]) if node.key in tables else settings
+            )
+        environment = self.target.name
+        if "environment" in given.model_fields_set and given.environment != environment:
+            environment = f"{given.environment}/{environment}"
+        sources = dict(given.sources)
+        source = sources.pop("dbt", None) or self.target.source(self.folder.path)
+        changes = {"source": source, "sources": sources, "tables": tables}
+        config = given.model_copy(update=changes | {"environment": environment})
+        config._folder, config._overrides = self._base.folder, self._base.overrides
+        return config
+
+    def _given(self) -> Config:
+        """The caller's config. Unless that came from a file, the project's own lies under it."""
+        configs = [self._base]
+        file = find_config(self.folder.path)
+        if file and not self._base._places:
+            own = load_config(file)
+            if not own.source or (own.folder / own.source.url).resolve() == self.folder.path:
+                if own.store and "://" not in own.store:
+                    own.store = str(own.folder / own.store)
+                configs.insert(0, own)
+        fill = filler(self.manifest, self.target)
+        configs = [with_sql_filled(config, config.folder, fill) for config in configs]
+        return merged(*configs) if configs[1:] else configs[0]
+
+    def _static(self) -> set[str]:
+        """Seeds, and what is built from seeds alone: no load is due, so none can be late."""
+        nodes = self.manifest.nodes
+        static = {key for key, node in nodes.items() if node.type == "seed"}
+        edge = set(static)
+        while edge:
+            below = {child for key in edge for child in self.manifest.children.get(key, ())}
+            edge = {key for key in below - static if static.issuperset(nodes[key].parents)}
+            static |= edge
+        return static
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        from tidegauge.dbt.columns import ColumnLineage
+
+        keys = {node.id: node.key for node in self.manifest.shown}
+        shown = self.manifest.shown
+        return Lineage(
+            parents={node.key: [keys[p] for p in node.parents if p in keys] for node in shown},
+            owners={node.key: self.manifest.owners(node) for node in shown},
+            exposures={
+                node.key: {
+                    str(mapping(column).get("column_name")).casefold()
+                    for column in listed(node.meta.get(REFERENCED) or [])
+                }
+                for node in shown
+                if node.type == "exposure"
+            },
+            reads=ColumnLineage(self.manifest, self.target),
+        )
+
+    def outside(self, store: "Store | None", as_of: datetime | None = None) -> dict[str, Outcome]:
+        """Records the artifacts, and says by table what they show."""
+        from tidegauge.dbt.outcomes import outcomes
+
+        return outcomes(self, store, as_of or datetime.now(UTC))
+
+    def record(self, store: "Store", run: Run) -> None:
+        """Keeps a run's own verdicts beside dbt's test results."""
+        from tidegauge.dbt.artifacts import invocation_of_run
+        from tidegauge.store.artifacts import record
+
+        record(store, self.config.environment, invocation_of_run(run, self.nodes))
