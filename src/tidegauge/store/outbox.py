@@ -1,0 +1,138 @@
+"""What each destination was last told, and the alerts that still wait for it."""
+
+import json
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+from uuid import uuid4
+
+import sqlalchemy as sa
+
+from tidegauge.results import Severity
+from tidegauge.store import Store
+from tidegauge.store.schema import metadata
+
+KEPT_SECONDS = 30 * 86400
+
+topics = sa.Table(
+    "alert_topics",
+    metadata,
+    sa.Column("id", sa.String(32), primary_key=True),
+    sa.Column("environment", sa.Text, nullable=False),
+    sa.Column("destination", sa.String(32), nullable=False, index=True),
+    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("severity", sa.Text, nullable=False),
+    sa.Column("told_at", sa.Double, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("runs", sa.Integer, nullable=False),
+    sa.Column("thread", sa.String(32)),
+    sa.Column("reference", sa.Text),
+)
+outbox = sa.Table(
+    "alert_outbox",
+    metadata,
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("id", sa.String(32), nullable=False, unique=True),
+    sa.Column("environment", sa.Text, nullable=False),
+    sa.Column("destination", sa.String(32), nullable=False, index=True),
+    sa.Column("topic", sa.String(32)),
+    sa.Column("message", sa.Text, nullable=False),
+    sa.Column("queued_at", sa.Double, nullable=False),
+    sa.Column("batch", sa.String(32)),
+    sa.Column("not_before", sa.Double),
+)
+
+
+def new_id() -> str:
+    return uuid4().hex
+
+
+@dataclass
+class Topic:
+    """One problem as one destination knows it. A relapse is a new topic."""
+
+    subject: str
+    severity: Severity
+    told_at: float
+    state: Literal["open", "closing", "closed"] = "open"
+    """`closing` while the word that it is resolved waits in the outbox."""
+    runs: int = 0
+    """Failed runs since `told_at`."""
+    thread: str | None = None
+    reference: str | None = None
+    id: str = field(default_factory=new_id)
+
+
+@dataclass
+class Entry:
+    """One alert that waits."""
+
+    message: dict[str, Any]
+    topic: Topic | None = None
+    batch: str | None = None
+    """The id of the message that it was first tried in, and stays in."""
+    not_before: float | None = None
+    queued_at: float = field(default_factory=time.time)
+    id: str = field(default_factory=new_id)
+
+
+class Outbox:
+    """One destination's share. It is read once, so hold the store's lock on alerts throughout."""
+
+    def __init__(self, store: Store, environment: str, destination: str) -> None:
+        self._store = store
+        self._owner = {"environment": environment, "destination": destination}
+        with store.transaction() as connection:
+            self._saved = {row["id"]: row for row in self._read(connection, topics, "told_at")}
+            rows = self._read(connection, outbox, "position")
+        by_id = {id: Topic(**row) for id, row in self._saved.items()}
+        self.topics = list(by_id.values())
+        self.entries = [
+            Entry(**row | {"message": json.loads(row["message"]), "topic": by_id.get(row["topic"])})
+            for row in rows
+        ]
+
+    def queue(self, entries: Sequence[Entry], now: float) -> None:
+        """Adds entries, at once with the changes to `topics` that they tell of."""
+        rows = [
+            vars(entry)
+            | self._owner
+            | {"message": json.dumps(entry.message), "topic": entry.topic and entry.topic.id}
+            for entry in entries
+        ]
+        with self._store.transaction() as connection:
+            self._save(connection, self.topics)
+            if rows:
+                connection.execute(outbox.insert(), rows)
+            over = (topics.c.state == "closed") & (topics.c.told_at < now - KEPT_SECONDS)
+            connection.execute(topics.delete().filter_by(**self._owner).where(over))
+        self.entries += entries
+
+    def update(self, entries: Sequence[Entry]) -> None:
+        """Saves how these entries and their topics now stand."""
+        rows = [{"key": e.id, "batch": e.batch, "not_before": e.not_before} for e in entries]
+        with self._store.transaction() as connection:
+            connection.execute(outbox.update().where(outbox.c.id == sa.bindparam("key")), rows)
+            self._save(connection, [entry.topic for entry in entries if entry.topic])
+
+    def remove(self, entries: Sequence[Entry], changed: Collection[Topic]) -> None:
+        with self._store.transaction() as connection:
+            rows = [{"key": entry.id} for entry in entries]
+            connection.execute(outbox.delete().where(outbox.c.id == sa.bindparam("key")), rows)
+            self._save(connection, changed)
+        gone = {entry.id for entry in entries}
+        self.entries = [entry for entry in self.entries if entry.id not in gone]
+
+    def _read(self, connection: sa.Connection, table: sa.Table, order: str) -> list[dict[str, Any]]:
+        columns = (c for c in table.c if c.name not in (*self._owner, "position"))
+        query = sa.select(*columns).filter_by(**self._owner).order_by(table.c[order])
+        return [dict(row) for row in connection.execute(query).mappings()]
+
+    def _save(self, connection: sa.Connection, some: Collection[Topic]) -> None:
+        rows = {t.id: asdict(t) for t in some if vars(t) != self._saved.get(t.id)}
+        if new := [row | self._owner for id, row in rows.items() if id not in self._saved]:
+            connection.execute(topics.insert(), new)
+        if old := [row | {"key": id} for id, row in rows.items() if id in self._saved]:
+            connection.execute(topics.update().where(topics.c.id == sa.bindparam("key")), old)
+        self._saved |= rows
