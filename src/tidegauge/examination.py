@@ -87,11 +87,12 @@ class Examination:
             refresh(w, memory, scopes.as_of, self.recompute) for w in scopes.watches.values()
         ]
         freshness = check_freshness(plan, self.measured[0])
+        stale = bool(freshness.findings) or self.job.settings.static
         events = [e for e in self.config.events if any(matches(result.name, p) for p in e.tables)]
         for measured in self.measured if not self.dry_run else ():
             outcome += check_whole(measured, memory)
             if not is_empty(measured):
-                outcome += check_series(measured, memory, events, stale=bool(freshness.findings))
+                outcome += check_series(measured, memory, events, stale)
         outcome += freshness
         outcome += check_rules(plan, self.config)
         describe(result, self.measured[0])

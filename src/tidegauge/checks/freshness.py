@@ -35,7 +35,7 @@ _HORIZON_DAYS = 400
 def check_freshness(plan: Plan, main: Measured) -> Outcome:
     outcome = Outcome()
     for entry in plan.entries_with("freshness"):
-        if entry.freshness.enabled:
+        if entry.freshness.enabled and not (entry is plan.scopes.settings and entry.static):
             found = _check(plan.scopes, main, entry)
             for finding in found.findings:
                 finding.ownership = plan.ownership(entry)

@@ -64,6 +64,7 @@ def show(run: "Run", flags: RunFlags, dbt_store: "Store | None" = None) -> None:
     if lone_error:
         raise TidegaugeError(lone_error)
     if flags.report:
+        from tidegauge.render.dbt import sections
         from tidegauge.render.html import write_report
 
-        write_report(run, flags.report)
+        write_report(run, flags.report, sections(dbt_store, run) if dbt_store else ())

@@ -189,6 +189,8 @@ class TableSettings(Checks, TableRules):
     """How long after its end a bucket is complete. Learned if left out."""
     history: Duration | None = None
     """How far back the first run measures: 180 days or 30 buckets if left out."""
+    static: bool = False
+    """No new rows are due: it is judged up to its last rows, and is never stale."""
     settles: Duration | None = None
     """How long rows keep changing after they arrive."""
     accept_columns: dict[str, str | None] | None = None

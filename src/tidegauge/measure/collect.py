@@ -8,10 +8,20 @@ from sqlglot import exp
 
 from tidegauge.engines.sql import Sql, template
 from tidegauge.errors import QueryError
-from tidegauge.measure.buckets import Buckets, Floats
+from tidegauge.measure.buckets import HOUR, Buckets, Floats
 from tidegauge.measure.labels import Labels, count_labels, label_of
 from tidegauge.measure.memory import Values
-from tidegauge.measure.metrics import DISTINCT, MAX, MIN, REPEATS, ROW_COUNT, VALUE_SHARE, Metric
+from tidegauge.measure.metrics import (
+    COPIED,
+    DISTINCT,
+    DUPLICATE_ROWS,
+    MAX,
+    MIN,
+    REPEATS,
+    ROW_COUNT,
+    VALUE_SHARE,
+    Metric,
+)
 from tidegauge.measure.rows import Computed, Subject
 from tidegauge.measure.scan import Measure, Scan
 from tidegauge.measure.traits import Traits
@@ -49,7 +59,9 @@ class Collector:
         for monitor in self.monitors:
             by_labels = monitor.metric.reducer is DISTINCT and monitor.column in splits
             if monitor.subject and monitor.metric.reducer and not (monitor.split or by_labels):
-                (sampled if self.is_sampled(monitor) else exact).append(self._measure(monitor))
+                # Numbering copies holds every row, so it keeps out of the wide scan.
+                apart = self.is_sampled(monitor) or monitor.metric is DUPLICATE_ROWS
+                (sampled if apart else exact).append(self._measure(monitor))
 
         def put_off() -> bool:
             found.put_off = found.put_off or watch.source.engine.over_budget()
@@ -57,10 +69,11 @@ class Collector:
 
         scans = [(Scan(watch.source, buckets, self.as_of), exact)]
         if sampled and (whole := row_hash(watch)):
-            only = template(":hash % :n = 0", hash=whole.sql, n=self.one_row_in)
+            only: Sql | None = template(":hash % :n = 0", hash=whole.sql, n=self.one_row_in)
+            only = only if self.one_row_in > 1 else None
             scans.append((Scan(watch.source, buckets, self.as_of, only), sampled))
         for scan, measures in scans:
-            if scan.only is None or not put_off():
+            if measures is exact or not put_off():
                 scanned = scan.run(measures, watch.settings.batch_size, put_off)
                 found.values = scanned.values | {ROWS: scanned.rows} | found.values
                 found.errors |= scanned.errors
@@ -72,8 +85,8 @@ class Collector:
         reducer = monitor.metric.reducer
         if self.one_row_in == 1 or reducer is None or reducer.grows or monitor.split:
             return False
-        if reducer is REPEATS:
-            return monitor.column is None
+        if reducer in (REPEATS, COPIED):
+            return reducer is COPIED
         named = monitor.check is not None and bool(monitor.check.model_fields_set)
         return not named and (monitor.metric.costly or self.watch.settings.sample is not None)
 
@@ -90,7 +103,7 @@ class Collector:
         if watch.source.time is None or watch.arrivals is None:
             return []
         hours = watch.arrivals.hours
-        spread = len(hours) * 3600 > len(np.unique(hours * 3600 // watch.grid.step)) * 4 * 3600
+        spread = len(hours) >= 5 * len(np.unique(hours * HOUR // watch.grid.step))
         if watch.loaded_at is None and (watch.arrivals.dates or spread):
             return []
         arrival = Computed("arrival", (watch.loaded_at or watch.source.time).seconds)

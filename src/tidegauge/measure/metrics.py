@@ -3,6 +3,9 @@
 Their SQL speaks of one column: `:value` as it is, `:number` as a finite double, `:length` of text.
 """
 
+# The catalogue reads best with one line for each metric.
+# ruff: noqa: E501
+
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -54,6 +57,9 @@ STDDEV = Reducer(("TG_STDDEV({})",))
 VARIANCE = Reducer(("TG_STDDEV({})",), lambda rows, deviation: deviation**2)
 DISTINCT = Reducer((_DISTINCT,), grows=True)
 REPEATS = Reducer((_DISTINCT, "COUNT({})"), lambda rows, distinct, seen: 1 - distinct / seen)
+COPIED = Reducer(
+    (_HITS.format("{} = 2"), _HITS.format("{} = 1")), lambda rows, copied, unique: copied / unique
+)
 CUSTOM = Reducer(("{}",), grows=True)
 
 
@@ -97,10 +103,9 @@ ROW_COUNT = Metric("row_count", "row count", "count", None)
 ROW_GROWTH = Metric("row_growth", "rows added", "count", None)
 VALUE_SHARE = Metric("value_share", "share", "rate", None, usual=("category",))
 DISTINCT_COUNT = Metric("distinct_count", "distinct count", "count", DISTINCT, ":value", SCALARS)
-# On the table as a whole, `:value` is a hash of the row.
-DUPLICATE_RATE = Metric(
-    "duplicate_rate", "duplicate rate", "rate", REPEATS, ":value", SCALARS, (), "repeats"
-)
+# Its `:value` numbers a row among its copies. Counting each set of copies once keeps a
+# table's natural groups of like rows from hiding a load that ran twice.
+DUPLICATE_ROWS = Metric("duplicate_rate", "duplicate rate", "rate", COPIED, defect="repeats")
 # In the order in which they lead an incident.
 _CATALOGUE = (
     Metric("null_rate", "null rate", "rate", RATE, _NULL, ANY, _ALL, "null"),
@@ -113,7 +118,7 @@ _CATALOGUE = (
     Metric("placeholder_rate", "placeholder rate", "rate", RATE, _PLACEHOLDER, TEXT, _WORDS, "placeholders such as N/A", True),
     Metric("missing_rate", "missing rate", "rate", RATE, _MISSING, TEXT, defect="missing"),
     Metric("missing_count", "missing count", "count", COUNT, _MISSING, TEXT, defect="missing"),
-    replace(DUPLICATE_RATE, usual=("identifier",)),
+    Metric("duplicate_rate", "duplicate rate", "rate", REPEATS, ":value", SCALARS, ("identifier",), "repeats"),
     Metric("lower_case_rate", "share with lower-case letters", "rate", SHARE, "UPPER(:value) <> :value", TEXT, _WORDS, costly=True),
     Metric("upper_case_rate", "share with capital letters", "rate", SHARE, "LOWER(:value) <> :value", TEXT, _WORDS, costly=True),
     VALUE_SHARE,

@@ -8,10 +8,10 @@ from tidegauge.engines.tables import NUMBERS, TIMES, Column, Family
 from tidegauge.errors import TidegaugeError
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
-_CHANGED = re.compile(r"\b(updat|modif|chang|edit|refresh|synced)")
+_CHANGED = re.compile(r"\b(updat|modif|chang|edit|refresh|synced|last\b|latest|recent)")
 _ATTRIBUTE = re.compile(
     r"\b(birth|born\b|dob\b|death|expir|due\b|valid\b|until\b|end(ed|s)?\b|delet|cancel|next\b"
-    r"|last\b|first\b|hired?\b|found(ed|ing)\b|releas|launch|renew|anniversar|deadline|opened\b)"
+    r"|first\b|hired?\b|found(ed|ing)\b|releas|launch|renew|anniversar|deadline|opened\b)"
 )
 _ORIGINS = (
     re.compile(r"\b(creat|event|occur|insert|order|placed|transaction)"),

@@ -6,8 +6,9 @@ from dataclasses import replace
 from sqlglot import exp
 
 from tidegauge.config.table import Checks, MetricCheck
+from tidegauge.engines.sql import template
 from tidegauge.engines.tables import Column, Family
-from tidegauge.measure.metrics import DUPLICATE_RATE, METRICS, SCALARS, Metric
+from tidegauge.measure.metrics import DUPLICATE_ROWS, METRICS, SCALARS, Metric
 from tidegauge.measure.rows import Computed
 from tidegauge.measure.traits import Traits
 from tidegauge.measure.watch import Monitor, Watch
@@ -42,7 +43,9 @@ def usual_monitors(watch: Watch, traits: dict[str, Traits]) -> Iterator[Monitor]
                     yield monitor
         usual = entry.include_metrics is None and entry is watch.settings
         if usual and "duplicate_rate" not in entry.exclude_metrics and (whole := row_hash(watch)):
-            yield Monitor("volume", None, DUPLICATE_RATE, whole, judging)
+            copy = template("ROW_NUMBER() OVER (PARTITION BY :hash ORDER BY :hash)", hash=whole.sql)
+            subject = Computed("copy", copy, Family.INTEGER)
+            yield Monitor("volume", None, DUPLICATE_ROWS, subject, judging)
 
 
 def _metrics(column: Column, traits: Traits, entry: Checks) -> list[Metric]:
