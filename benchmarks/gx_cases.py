@@ -75,9 +75,8 @@ def main(folder):
         agreed[group] += agrees
         if not agrees or checked.error:
             detail = checked.problem or "passed"
-            print(
-                f"{'refused' if agrees else 'differs'}, {group}: {kind} {case['title']} {case.get('only_for', '')}: {detail}"
-            )
+            outcome = "refused" if agrees else "differs"
+            print(f"{outcome}, {group}: {kind} {case['title']}: {detail}")
     header("Cases", "Number", "Same verdict", "Share")
     for group, number in seen.items():
         row(group, number, agreed[group], f"{agreed[group] / number:.1%}")

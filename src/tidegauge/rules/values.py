@@ -1,6 +1,8 @@
 """Rules that each row meets or breaks by its own values."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date, timedelta
 from itertools import combinations
 from typing import Any, Literal
 
@@ -61,6 +63,26 @@ def between(subject: Subject, column: str, limits: Limits) -> RowTest:
     value = operand(subject, column, limits.low, limits.high)
     scaled = _possible(limits.on(value))
     return each_value(f"is not {limits}", value.column, scaled.condition(value.sql))
+
+
+def in_range(subject: Subject, column: str, low: Any, high: Any) -> RowTest:
+    found, limits = subject.column(column), Limits(low, high)
+    if found.family != Family.DATE and (last := _day(high)) and last < date.max:
+        # A date covers its whole day.
+        limits = Limits(low, last + timedelta(days=1), strict_high=True)
+    test = between(subject, column, limits)
+    if found.family != Family.FLOAT:
+        return test
+    # Engines sort NaN above every number, so it would meet any minimum.
+    wild = all_of(present(found), template("TG_FINITE(:value) IS NULL", value=found.sql))
+    return replace(test, failing=any_of(test.failing, wild))
+
+
+def _day(value: Any) -> date | None:
+    try:
+        return date.fromisoformat(str(value)) if str(value)[4:5] == "-" else None
+    except ValueError:
+        return None
 
 
 def length_between(subject: Subject, column: str, limits: Limits) -> RowTest:
