@@ -10,7 +10,6 @@ import pytest
 
 import tidegauge
 from tests.rules.cases import ORDERED, PORTABLE, ends, on, statements
-from tests.servers import postgres_server, postgres_url  # noqa: F401
 from tidegauge import TidegaugeError
 from tidegauge.cli import main
 from tidegauge.engines.duckdb import DuckDB
@@ -42,7 +41,7 @@ def shop_on_sqlite(tmp_path):
 
 
 @pytest.fixture
-def shop_on_postgres(postgres_url):  # noqa: F811
+def shop_on_postgres(postgres_url):
     import psycopg
 
     with psycopg.connect(postgres_url) as database:
@@ -78,6 +77,20 @@ def test_every_type_passes_and_fails(request, engine, keeps_order):
         for kind in cases
         for passes in (True, False)
     ]
+
+
+def test_a_row_condition_is_like_a_table_of_those_rows(shop, tmp_path):
+    with duckdb.connect(smaller := tmp_path / "smaller.duckdb") as database:
+        database.execute(";".join([*statements(), "DELETE FROM items WHERE id = 4"]))
+    cases = {kind: pair for kind, pair in (PORTABLE | ORDERED).items() if "query" not in str(pair)}
+    del cases["expect_table_row_count_to_equal_other_table"]
+    listed = [(kind, kwargs) for kind, pair in cases.items() for kwargs in pair]
+    filtered = [(kind, kwargs | {"row_condition": "id != 4"}) for kind, kwargs in listed]
+    ours, theirs = (
+        [(r["success"], r["result"]) for r in result.to_dict()["results"]]
+        for result in (run(shop, *filtered), run(smaller, *listed))
+    )
+    assert ours == theirs
 
 
 def test_aggregates_share_one_query(shop, monkeypatch):

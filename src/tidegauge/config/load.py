@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from tidegauge.config.document import LARGEST_YAML, Places, parse_yaml, read_text
+from tidegauge.config.document import LARGEST_YAML, parse_yaml, read_text
 from tidegauge.config.mistakes import explained
 from tidegauge.config.project import Config, matches, merged
 from tidegauge.config.table import TableSettings
@@ -87,7 +87,7 @@ def with_options(config: Config, options: dict[str, Any]) -> Config:
 
 def locate(config: Config, *keys: str | int) -> str | None:
     """Where the file sets these keys, such as `tidegauge.yml:14`; None if it does not."""
-    places: Places | None = getattr(config, "_places", None)
+    places = config._places
     return places.of(keys) if places and keys in places.lines else None
 
 

@@ -105,7 +105,7 @@ class Subject:
         """The value in these rows, and NULL in the table's others."""
         if self.where is None:
             return value
-        return template("CASE WHEN :where THEN :value END", where=self.where, value=value)
+        return template("CASE WHEN :met THEN :value END", met=self.where, value=value)
 
     def count(self, *conditions: Sql | None) -> Sql:
         given = [c for c in (self.where, *conditions) if c is not None]

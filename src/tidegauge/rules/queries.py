@@ -16,6 +16,7 @@ from tidegauge.rules.model import Failures, Steps, Subject, fetch
 from tidegauge.rules.rows import sampled
 
 MOST_COMPARED = 100_000
+_UNNAMED = "tg_unnamed"
 
 
 def no_rows(subject: Subject, name: str, sql: str, *, of_table: bool = False) -> Steps[Failures]:
@@ -83,6 +84,10 @@ def _public_outputs(subject: Subject, query: exp.Query) -> list[str]:
         quoted(label).sql(dialect): {quoted(c.path[0]).sql(dialect): "TEXT" for c in table.columns}
         for label, table in tables.items()
     }
+    # Each engine has its own name for an output without one, so those are left out.
+    for select in list(query.selects):
+        if not isinstance(select, exp.Alias | exp.Column | exp.Star):
+            select.replace(exp.alias_(select.copy(), _UNNAMED))
     qualified = qualify(query, schema=schema, dialect=dialect)
     assert isinstance(qualified, exp.Query)
     if qualified.find(exp.TableColumn, exp.Columns, exp.Pivot, exp.PositionalColumn):
@@ -104,4 +109,5 @@ def _public_outputs(subject: Subject, query: exp.Query) -> list[str]:
         return True
 
     outputs = qualified.named_selects
-    return [output for output in outputs if outputs.count(output) == 1 and is_public(output)]
+    named = (o for o in outputs if outputs.count(o) == 1 and o.lower() != _UNNAMED)
+    return [output for output in named if is_public(output)]

@@ -54,7 +54,7 @@ def repeats(subject: Subject, column_list: list[str]) -> tuple[str, Sql, Sql]:
     rows = subject.count(keyed)
     surplus = template(":rows - COUNT(DISTINCT :key)", rows=rows, key=key)
     return (
-        f"an earlier {' and '.join(column.name for column in columns)} is repeated",
+        f"{names(columns)} {'repeats' if len(columns) == 1 else 'repeat'}",
         surplus,
         rows,
     )

@@ -154,5 +154,6 @@ def _judged(rule: Rule, subject: Subject) -> Steps[Verdict]:
         # The reader made NULLs of them, and a rule on values would let those through.
         verdict.passed, verdict.message = False, next(filter(None, strays))
     if rule.samples and found.count:
-        verdict.samples = yield from found.sample(rule.samples)
+        with suppress(QueryError):  # The verdict stands without them.
+            verdict.samples = yield from found.sample(rule.samples)
     return verdict

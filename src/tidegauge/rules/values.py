@@ -101,7 +101,7 @@ def _possible(limits: Limits) -> Limits:
 
 def condition(subject: Subject, name: str, sql: str) -> RowTest:
     met = parse_expression(sql, subject.engine.dialect, f"The condition {name}")
-    return RowTest(f"{name} is false", [], exp.not_(exp.paren(met)))
+    return RowTest(f"The condition {name} is false", [], exp.not_(exp.paren(met)))
 
 
 def equal(subject: Subject, column_list: list[str], ignore_row_if: Ignore = ALL_MISSING) -> RowTest:

@@ -1,0 +1,342 @@
+"""A table's column statistics, and how they differ between two buckets or runs."""
+
+import json
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime
+from os import PathLike
+from pathlib import Path
+from time import time
+from typing import Any
+
+from tidegauge import wording
+from tidegauge.api import ConfigChoice, Setup, StoreChoice, configure
+from tidegauge.config.document import read_text
+from tidegauge.engines.tables import NUMBERS, TIMES, Column, Family
+from tidegauge.errors import TidegaugeError
+from tidegauge.measure.buckets import Buckets, Grid
+from tidegauge.measure.labels import count_labels
+from tidegauge.measure.memory import Memory, Values
+from tidegauge.measure.metrics import METRICS, VALUE_SHARE
+from tidegauge.measure.moment import instant_in, parse_as_of
+from tidegauge.measure.names import is_among
+from tidegauge.measure.rows import Computed, Rows
+from tidegauge.measure.scan import Measure, Scan
+from tidegauge.measure.scopes import Scopes
+from tidegauge.measure.traits import MOST_CATEGORIES
+from tidegauge.measure.watch import ROWS
+from tidegauge.results import ColumnProfile, SeriesKey, plain, revived
+from tidegauge.selection import Job, find_jobs, frame_job
+
+Moment = datetime | date | str
+
+STATISTICS = (
+    *("null_rate", "distinct_count", "min", "mean", "max", "stddev", "zero_rate", "negative_rate"),
+    *("nonfinite_rate", "min_length", "mean_length", "max_length", "blank_rate"),
+)
+TIME_STATISTICS = {"earliest": "min", "latest": "max"}
+"""In seconds since 1970, on the column's own clock."""
+_LARGEST_SAVED = 100_000_000
+
+
+@dataclass
+class Difference:
+    column: str
+    statistic: str
+    """A metric's name, `type`, or `share of VALUE`."""
+    before: float | str | None
+    after: float | str | None
+    unit: str = "amount"
+    size: float = 1
+    """From 0 to 1, to rank by."""
+
+
+@dataclass
+class TableProfile:
+    name: str
+    period: str
+    rows: int
+    columns: list[ColumnProfile]
+    notes: list[str] = field(default_factory=list)
+    against: "TableProfile | None" = None
+    differences: list[Difference] = field(default_factory=list)
+
+
+@dataclass
+class Profile:
+    tables: list[TableProfile]
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(plain(self))
+
+
+def profile(
+    target: Any = None,
+    *,
+    config: ConfigChoice = None,
+    table: str | Sequence[str] = (),
+    bucket: Moment | None = None,
+    run: int | str | None = None,
+    against: Moment | int | PathLike[str] | None = None,
+    store: StoreChoice = None,
+    **settings: Any,
+) -> Profile:
+    """Column statistics of whole tables, of the bucket that holds a time, or of a stored run.
+
+    `bucket` and `run` also take `latest`. `against` is another bucket or run, `previous`, or a
+    file that `profile` or `check` wrote as JSON. `settings` are the config's keys.
+    """
+    setup = configure(target, config=config, table=table, **settings)
+    return profile_of(setup, bucket=bucket, run=run, against=against, store=store)
+
+
+def profile_of(
+    setup: Setup,
+    *,
+    bucket: Moment | None,
+    run: int | str | None,
+    against: Moment | int | PathLike[str] | None,
+    store: StoreChoice,
+) -> Profile:
+    if bucket and run:
+        raise TidegaugeError("Give a bucket or a run, not both.")
+    saved = Path(str(against)) if str(against).lower().endswith(".json") else None
+    if against and not (saved or bucket or run):
+        bucket = "latest"
+    with ExitStack() as stack:
+        tables = []
+        for job in jobs_of(setup, stack):
+            profiler = _Profiler(scopes_of(job), setup, job, store)
+            pick = profiler.run if run else profiler.bucket
+            found = pick(run or bucket) if run or bucket else profiler.whole()
+            if against:
+                found.against = _saved(saved, job.name) if saved else pick(against)
+                found.differences = differences(found.against, found)
+            tables.append(found)
+        return Profile(tables)
+
+
+def jobs_of(setup: Setup, stack: ExitStack) -> list[Job]:
+    if setup.frame is not None:
+        return [frame_job(setup.config, setup.frame, next(iter(setup.tables), "frame"), stack)]
+    return find_jobs(setup.config, setup.tables, stack)
+
+
+def scopes_of(job: Job) -> Scopes:
+    """A table as a first run sees it."""
+    if job.engine is None:
+        raise TidegaugeError(job.error or f"{job.name} cannot be reached.")
+    table = job.engine.describe(job.relation, job.settings.file)
+    return Scopes(job.engine, table, job.settings, Memory(""), time())
+
+
+def differences(before: TableProfile, after: TableProfile) -> list[Difference]:
+    """What changed, the largest change first."""
+    old, new = ({column.name: column for column in side.columns} for side in (before, after))
+    found = []
+    for name in dict.fromkeys([*new, *old]):
+        types = [side[name].type if name in side else None for side in (old, new)]
+        if types[0] != types[1]:
+            found.append(Difference(name, "type", types[0], types[1]))
+        if name in old and name in new:
+            found += _changes(old[name], new[name], before.rows or 1, after.rows or 1)
+    return sorted(found, key=lambda difference: -difference.size)
+
+
+def _changes(
+    first: ColumnProfile, second: ColumnProfile, first_rows: int, second_rows: int
+) -> Iterator[Difference]:
+    before, after = (
+        column.statistics | {f"share of {wording.label(v)}": n / rows for v, n in column.top_values}
+        for column, rows in ((first, first_rows), (second, second_rows))
+    )
+    for statistic in dict.fromkeys([*after, *before]):
+        old, new = before.get(statistic), after.get(statistic)
+        known = " " in statistic or (statistic in before and statistic in after)
+        if not known or statistic in TIME_STATISTICS:
+            continue
+        unit = METRICS[statistic].unit if statistic in METRICS else "rate"
+        size = (_rate_change if unit == "rate" else _relative_change)(old or 0, new or 0)
+        if statistic == "distinct_count":
+            # That of a key merely follows the number of rows.
+            shares = (old or 0) / first_rows, (new or 0) / second_rows
+            size = min(size, _relative_change(*shares))
+        if size > 1e-9:
+            yield Difference(second.name, statistic, old, new, unit, size)
+
+
+def _rate_change(old: float, new: float) -> float:
+    """On the arcsine scale, where 0% to 3% weighs more than 50% to 53%."""
+    first, second = (math.asin(math.sqrt(min(1, max(0, rate)))) for rate in (old, new))
+    return abs(first - second) * 2 / math.pi
+
+
+def _relative_change(old: float, new: float) -> float:
+    return min(1, abs(new - old) / (max(abs(old), abs(new)) or 1))
+
+
+@dataclass
+class _Profiler:
+    scopes: Scopes
+    setup: Setup
+    job: Job
+    store: StoreChoice
+    _last: int = 0
+    """The bucket's start or the run's id that `previous` goes back from."""
+
+    def whole(self) -> TableProfile:
+        rows = self.scopes.rows(None, self.scopes.filter())
+        return self._measured(rows, Grid("day", "UTC").cover(0, 0), "the whole table")
+
+    def bucket(self, wanted: Any) -> TableProfile:
+        watch = self.scopes.watch()
+        if wanted == "previous":
+            instant = self._last - 1.0
+        elif isinstance(moment := parse_as_of(wanted), datetime):
+            instant = instant_in(moment, watch.grid.zone)
+        else:
+            instant = (watch.arrivals and watch.arrivals.newest) or self.scopes.as_of
+        buckets = watch.grid.cover(instant, instant)
+        self._last = int(buckets.starts[0])
+        if watch.time is None:
+            return self._stored(instant, "")
+        return self._measured(watch.source, buckets, _period(buckets))
+
+    def run(self, wanted: Any) -> TableProfile:
+        """The newest bucket that a run judged, as the store holds it."""
+        from sqlalchemy import select
+
+        from tidegauge.store.schema import results
+
+        if not (wanted in ("latest", "previous") or str(wanted).isdigit()):
+            raise TidegaugeError(f'"{wanted}" is not a run. Give its id, latest or previous.')
+        store, memory = self._recalled()
+        query = select(results).where(
+            results.c.table_id == memory.id, results.c.bucket.is_not(None)
+        )
+        if wanted != "latest":
+            run = results.c.run_id
+            query = query.where(run < self._last if wanted == "previous" else run == int(wanted))
+        with store, store.reading() as connection:
+            found = connection.execute(query.order_by(results.c.run_id.desc())).first()
+        if found is None:
+            raise TidegaugeError(f"The store has no run {wanted} that judged {self.job.name}.")
+        self._last = found.run_id
+        return self._stored(
+            instant_in(found.bucket, self.job.settings.timezone), f"run {self._last}, "
+        )
+
+    def _recalled(self) -> tuple[Any, Memory]:
+        from tidegauge.store import Store
+        from tidegauge.store.records import TableKey, recall
+
+        store = Store(self.setup.store_location(self.store or True) or "", create=False)
+        key = TableKey(self.setup.config.environment, self.scopes.engine.identity, self.job.name)
+        return store, recall(store, key)
+
+    def _stored(self, instant: float, lead: str) -> TableProfile:
+        store, memory = self._recalled()
+        with store:
+            watch = replace(self.scopes, memory=memory, watches={}, _arrivals={}).watch()
+            buckets = watch.grid.cover(instant, instant)
+            values = memory.history(watch.id, buckets)
+        if ROWS not in values:
+            raise TidegaugeError(
+                f"The store has nothing of {self.job.name} for {_period(buckets)}. "
+                "It holds what `check` measured under the same settings."
+            )
+        found = self._described(int(values[ROWS][0]), values, lead + _period(buckets))
+        columns = {column.name: column for column in found.columns if not column.private}
+        for key, shares in values.items():
+            value = key.segment and key.segment.value
+            if key.metric == VALUE_SHARE.name and value is not None and key.column in columns:
+                columns[key.column].top_values.append((value, round(shares[0] * found.rows)))
+        return _ranked(found)
+
+    def _measured(self, rows: Rows, buckets: Buckets, period: str) -> TableProfile:
+        columns, private = self._columns(), self.scopes.private
+        measures = [measure for column in columns for measure in self._measures(column)]
+        scanned = Scan(rows, buckets).run(measures, self.job.settings.batch_size)
+        found = self._described(int(scanned.rows[0]), scanned.values, period)
+        errors = {key.column: error for key, error in scanned.errors.items()}
+        found.notes += [f"{name} could not be measured: {error}" for name, error in errors.items()]
+        profiles = {column.name: column for column in found.columns}
+        labelled = [
+            column
+            for column in columns
+            if column.name not in private
+            and column.family in (Family.TEXT, Family.INTEGER, Family.BOOLEAN)
+            and 0 < (profiles[column.name].statistics.get("distinct_count") or 0) <= MOST_CATEGORIES
+        ]
+        counted = count_labels(rows, buckets, labelled, as_of=None, cap=MOST_CATEGORIES, known={})
+        for name, labels in counted.items():
+            counts = ((v, int(n[0])) for v, n in labels.counts.items() if v is not None)
+            profiles[name].role, profiles[name].top_values = "category", list(counts)
+        return _ranked(found)
+
+    def _measures(self, column: Column) -> Iterator[Measure]:
+        hidden = column.name in self.scopes.private
+        for metric in map(METRICS.__getitem__, STATISTICS):
+            if column.family in metric.families and not (hidden and metric.reveals):
+                yield Measure(SeriesKey(column.name, metric.name), metric, column)
+        if column.family in TIMES and not hidden:
+            seconds = Computed(column.name, self.scopes.time_column(column).seconds)
+            for name, extreme in TIME_STATISTICS.items():
+                yield Measure(SeriesKey(column.name, name), METRICS[extreme], seconds)
+
+    def _columns(self) -> list[Column]:
+        settings = self.job.settings
+        return [
+            column
+            for column in self.scopes.table.columns
+            if is_among(column, settings.include_columns or ["*"])
+            and not is_among(column, settings.exclude_columns)
+        ]
+
+    def _described(self, rows: int, values: Values, period: str) -> TableProfile:
+        private, table, columns = self.scopes.private, self.scopes.table, []
+        for column in self._columns():
+            role = (
+                "time"
+                if column.family in TIMES
+                else "number"
+                if column.family in NUMBERS
+                else "text"
+            )
+            hidden = column.name in private
+            described = ColumnProfile(column.name, column.type, role, hidden)
+            for name in (*STATISTICS, *TIME_STATISTICS):
+                if (series := values.get(SeriesKey(column.name, name))) is not None:
+                    described.statistics[name] = (
+                        float(series[0]) if math.isfinite(series[0]) else None
+                    )
+            columns.append(described)
+        notes = [*table.notes, *table.bad_values.values()]
+        return TableProfile(self.job.name, period, rows, columns, notes)
+
+
+def _ranked(found: TableProfile) -> TableProfile:
+    for column in found.columns:
+        column.top_values.sort(key=lambda top: (-top[1], top[0]))
+    return found
+
+
+def _period(buckets: Buckets) -> str:
+    start = buckets.walls[0].item()
+    year = "" if buckets.grid.every == "month" else f" {start.year}"
+    day = wording.period(start, buckets.grid.every)
+    return day.replace(f"{start:%b}", f"{start:%b}{year}")
+
+
+def _saved(file: Path, name: str) -> TableProfile:
+    try:
+        tables = json.loads(read_text(file, _LARGEST_SAVED))["tables"]
+        [table] = tables if len(tables) == 1 else [t for t in tables if t["name"] == name]
+        columns = [revived(ColumnProfile, column) for column in table["columns"]]
+        return TableProfile(table["name"], str(file), int(table["rows"] or 0), columns)
+    except (ValueError, LookupError, TypeError, RecursionError):
+        raise TidegaugeError(
+            f"{file} holds no profile of {name}. Write one with `tidegauge profile --format json`."
+        ) from None
