@@ -30,6 +30,8 @@ _CONFIG = {
     "axisY": {"gridColor": GRID, "labelColor": LABEL, "tickCount": 4},
     "title": {"anchor": "start", "fontSize": 14, "subtitleColor": LABEL},
 }
+# Minutes since 1970 keep a page small; the web app's API gives ISO times.
+_TIME = "isString(datum.at) ? toDate(datum.at + 'Z') : datum.at * 60000"
 _TICKS = (
     "utcFormat(datum.value, utchours(datum.value) || utcminutes(datum.value) ? '%H:%M' : "
     "utcdate(datum.value) > 1 || utcmonth(datum.value) ? '%-d %b' : '%b %Y')"
@@ -138,7 +140,7 @@ def definition(unit: str, every: str, *, interactive: bool = False) -> Spec:
         "config": _CONFIG | {"aria": False},
         "transform": [
             {"flatten": ["at", "value", "expected", "lower", "upper", "odd"]},
-            {"calculate": "datum.at * 60000", "as": "time"},
+            {"calculate": _TIME, "as": "time"},
             {"calculate": f"utcFormat(datum.time, '%a %-d %b %Y{clock}')", "as": "when"},
             {"calculate": bounds, "as": "range"},
             # A range with one bound reaches as far as the values do on its other side.

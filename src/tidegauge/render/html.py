@@ -15,7 +15,7 @@ from tidegauge.render import charts, figures, pages, story
 from tidegauge.results import Incident, Run, Series, TableResult
 
 # Shared among the tables, so that the file stays small however many there are.
-_POINTS = 45_000
+_POINTS = 24_000
 _FEWEST_POINTS = 45
 _INCIDENTS_WITH_CHARTS = 50
 _PAST_INCIDENTS = 12

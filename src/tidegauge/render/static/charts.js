@@ -4,7 +4,7 @@
   // The content security policy allows neither generated code nor injected styles.
   const options = {
     ast: true,
-    logLevel: vega.Error,
+    logLevel: 1, // Errors only: a series with no anomalies is no cause for a warning.
     renderer: "svg",
     actions: false,
     defaultStyle: false,
