@@ -92,6 +92,13 @@ def test_json_keeps_late_keys_and_struct_fields(tmp_path):
     assert "row 30001 " in table.bad_values["a"]
 
 
+def test_json_numbers_and_nested_times_raise_no_doubt(tmp_path):
+    numbers = [1, 2, 3, 1.234, 2.345, 3.456, 4.567, 5.678]
+    records = [{"n": n, "p": {"on": "01-02-2026"}} for n in numbers]
+    table, _ = read(tmp_path, json.dumps(records), "t.json")
+    assert (table["n"], table["p"][0]) == (numbers, {"on": "01-02-2026"})
+
+
 def test_json_keys_that_differ_only_in_case_lose_no_values(tmp_path):
     with pytest.raises(TidegaugeError, match="letter case"):
         read(tmp_path, '{"id": 1}\n{"ID": 2}\n', "t.jsonl")
@@ -146,6 +153,10 @@ KEPT = {
     "inches": ('a,b\n5" disk,1\n7" disk,2\n', {"a": ['5" disk', '7" disk']}),
     "backslash escapes": ('a,b\n"say \\"hi\\", ok",1\n', {"a": ['say "hi", ok']}),
     "TSV with bare quotes": ('a\tb\n"Odd" Al\t1\n"Open\t2\n', {"a": ['"Odd" Al', '"Open']}),
+    "signs in cp1252": ("a;b\n5 €;1\nn°4;2\n".encode("cp1252"), {"a": ["5 €", "n°4"]}),
+    "Japanese": ("a,b\n東京都の注文です,1\n".encode("cp932"), {"a": ["東京都の注文です"]}),
+    "a sparse table with a gap": ("a,b\nAnn Lee,\n\nBob Kay,\n", {"a": ["Ann Lee", "Bob Kay"]}),
+    "a bad first row": ("a,b\nwrong,\n1,2\n3,4\n", {"a": [None, 1, 3]}),
     "a long cell": ("a,b\n" + "x" * 3_000_000 + ",1\n", {"b": [1]}),
     "a late accent": (("a,b\n" + "x,1\n" * 30_000 + "Málaga café,2\n").encode("cp1252"), {}),
 }
@@ -170,6 +181,7 @@ REFUSED = {
     "not Parquet": ("t.parquet", CLEAN, "not valid Parquet"),
     "not xlsx": ("t.xlsx", CLEAN, "not an xlsx workbook"),
     "binary": ("t.csv", bytes(range(256)) * 9, "not CSV"),
+    "two encodings": ("t.csv", (CLEAN + BODY).encode() + b",\xff,1\n", "in one encoding"),
     "too wide": ("t.csv", "a," * limits.COLUMNS + "a\n", "limit is 20,000"),
     "long line": ("t.csv", "a" * (limits.LINE_BYTES + 1), "more than 16 MB"),
 }

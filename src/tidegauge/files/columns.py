@@ -135,12 +135,13 @@ class Loader:
         day_first = orders.pop() if len(orders) == 1 else None
         self.decimal = self.options.decimal or max(marks, key=marks.__getitem__, default=".")
         separator = next(iter(self.parts.values())).dialect.separator
+        stored = {name for cells in self.parts.values() for name in cells.stored}
         readings = dict.fromkeys(self.names, TEXT)
         for name in readings.keys() & self.kinds.keys():
             shown = own.get(name, Habits())
             order = (self.options.day_first, shown.day_first, day_first)
             habits = Habits(
-                shown.decimal or self.options.decimal,
+                "." if name in stored else shown.decimal or self.options.decimal,
                 next((first for first in order if first is not None), None),
                 decimal,
                 separator,

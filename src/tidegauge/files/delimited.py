@@ -88,7 +88,8 @@ class _Text:
                 shutil.copyfileobj(self.stream, to)
         last, *others = (_sampled(lines, self.separator) for lines in _probes(path))
         body = rows[top.size :]
-        if layout.footer_size(last, body, len(top.header)):
+        ends_blank = len(top.header) == 1 and last[-1:] == [[]]
+        if ends_blank or layout.footer_size(last, body, len(top.header)):
             return None
         sample = [row for rows in (body, last, *others) for row in rows]
         sample = [row for row in sample if len(row) == len(top.header)]

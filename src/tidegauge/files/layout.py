@@ -11,7 +11,8 @@ _TOTAL = re.compile(
     r"(?: général| general| result)?\W*(?:\(.*\))?",
     re.I,
 )
-_PROSE = re.compile(r"[^\W\d]{3}|^[-=*`_]{3}")
+_PROSE = re.compile(r"[^\W\d]{2}[ :]| [^\W\d]{2}|^[-=*`_#]")
+_UNIT = re.compile(r"[(\[].*[)\]]|\S{0,3}|\S+/\S+|(?i:in \S+|[ymdhs:. -]+)")
 _MOST_FOOTER_ROWS = 10
 
 
@@ -73,13 +74,15 @@ def is_units(row: Row, body: list[Row]) -> bool:
     """Whether the row under the header has only labels, all of them above numbers and times."""
     typed = {n for other in body[:5] for n, cell in enumerate(other) if _is_value(cell)}
     labels = {n for n, cell in enumerate(row) if kind_of(cell.strip()) is not Kind.MISSING}
-    return len(typed) > 1 and bool(labels) and labels <= typed and is_wordy(row)
+    only_units = is_wordy(row) and all(map(_UNIT.fullmatch, filled(row)))
+    return len(typed) > 1 and bool(labels) and labels <= typed and only_units
 
 
 def footer_size(last: list[Row], body: list[Row], width: int) -> int:
     """How many filled rows at the end are totals or notes. `body` is a sample of the data."""
     firsts = [row[0] for row in body if filled(row)]
     starts_with_values = sum(map(_is_value, firsts)) > len(firsts) / 2
+    is_sparse = extent(next(filter(filled, body), [])) == 1
     size = notes = 0
     for row in reversed(last if width > 1 else []):
         if not (cells := filled(row)):
@@ -89,7 +92,12 @@ def footer_size(last: list[Row], body: list[Row], width: int) -> int:
             break
         elif _is_total(cells, [*body, *last], row):
             size, notes = size + notes + 1, 0
-        elif extent(row) == 1 and _PROSE.search(cells[0]) and not _is_value(cells[0]):
+        elif (
+            extent(row) == 1
+            and not is_sparse
+            and _PROSE.search(cells[0])
+            and not _is_value(cells[0])
+        ):
             notes += 1
         else:
             break

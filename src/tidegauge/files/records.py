@@ -14,12 +14,13 @@ from tidegauge.errors import TidegaugeError
 from tidegauge.files import limits
 from tidegauge.files.cells import SAMPLE_ROWS, Cells, Dialect, distinct_names, encoding_of
 from tidegauge.files.parts import EmptyFileError
-from tidegauge.files.workspace import Workspace, literal, path_literal
+from tidegauge.files.workspace import Workspace, literal, path_literal, quoted
 
 Connection = duckdb.DuckDBPyConnection
 
 _NESTED = ("struct", "list", "array", "map")
 _NOT_TEXT = ("bigint", "ubigint", "double", "boolean")
+_TOO_DEEP = f"is nested more than {limits.JSON_DEPTH} deep, the limit. Flatten its records"
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.S)
 _BRACKETS = re.compile(rb"[\[\]{}]")
 
@@ -48,7 +49,7 @@ def read(
     types: dict[str, Any] = dict(found.children)
     # Given as text, times keep their offsets and days are not taken for months.
     wanted = ", ".join(
-        f"{literal(name)}: {literal(str(native) if native.id in _NESTED else 'VARCHAR')}"
+        f"{literal(name)}: {literal(_without_times(native) if native.id in _NESTED else 'VARCHAR')}"
         for name, native in types.items()
     )
     cells = of_relation(f"{reader}, records = true, columns = {{{wanted}}})", file, connection)
@@ -70,9 +71,21 @@ def _record_type(reader: str, file: str, connection: Connection) -> Any:
             problem = "has keys that repeat or differ only in letter case. Spell each one way"
         elif "maximum_object_size" in str(error):
             problem = f"has a record of more than {limits.LINE_BYTES // 2**20} MB, the limit"
+        elif "recursion depth" in str(error):
+            problem = _TOO_DEEP
         else:
             raise
         raise TidegaugeError(f"{file} {problem}.") from None
+
+
+def _without_times(native: Any) -> str:
+    """A nested type, with text where DuckDB has guessed at a spelling of times."""
+    if native.id == "struct":
+        fields = (f"{quoted(name)} {_without_times(child)}" for name, child in native.children)
+        return f"STRUCT({', '.join(fields)})"
+    if native.id == "list":
+        return f"{_without_times(native.child)}[]"
+    return "VARCHAR" if native.id.startswith(("date", "time")) else str(native)
 
 
 def records_in(document: dict[str, Any]) -> Iterable[Any] | None:
@@ -128,7 +141,8 @@ def _document(path: Path, file: str) -> dict[str, Any] | None:
     if b"".join(start[:999].split()) in (b"", b"[]"):
         raise EmptyFileError(file)
     _check_depth(start[: 2**14], file)
-    if not start.lstrip().startswith(b"{") or re.search(rb"}\s*\n\s*{", start):
+    is_lines = re.search(r"\.(jsonl|ndjson)\b", file, re.I) or re.search(rb"}[ \r]*\n\s*{", start)
+    if is_lines or not start.lstrip().startswith(b"{"):
         return None
     if path.stat().st_size > limits.JSON_OBJECT_BYTES:
         raise TidegaugeError(
@@ -143,11 +157,7 @@ def _document(path: Path, file: str) -> dict[str, Any] | None:
 
 
 def _check_depth(start: bytes, file: str) -> None:
-    """Further on in a file, what lies deeper than the limit is kept as JSON text."""
     depth = 0
     for bracket in _BRACKETS.findall(_STRINGS.sub(b"", start)):
         if (depth := depth + (1 if bracket in b"[{" else -1)) > limits.JSON_DEPTH:
-            raise TidegaugeError(
-                f"{file} is nested more than {limits.JSON_DEPTH} deep, which is the limit. "
-                "Flatten its records."
-            )
+            raise TidegaugeError(f"{file} {_TOO_DEEP}.")

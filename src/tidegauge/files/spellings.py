@@ -98,6 +98,7 @@ _TIME = re.compile(
     rf"(?P<ymd>\d{{4}}([-/.])(?:[01]?\d|{_MONTH})\3{_DAY}|(?:19|20)\d\d-(?:0[1-9]|1[0-2])$)"
     rf"|(?P<either>{_DAY}([-/]){_DAY}\5{_YEAR}|{_DAY}\.{_DAY}\.[12]\d\d\d|[0-3]\d\.[01]\d\.\d\d)"
     rf"|(?P<worded>{_DAY}\.?[-/ ]?{_MONTH},?[-/ ]?{_YEAR}|{_MONTH}\.?[- ]{_DAY},?[- ]{_YEAR})"
+    rf"|(?P<month>(?:{_MONTH}[- ]|(?:0[1-9]|1[0-2])/)(?:19|20)\d\d$)"
     r")(?:(?P<gap>,? +|T)\d\d?:\d\d(?P<seconds>:\d\d(?P<fraction>[.,]\d+)?)?"
     r"(?P<half> ?[ap]m)?(?P<zone> ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))?)?",
     re.I | re.A,
@@ -262,9 +263,9 @@ def _time(values: set[str], day_first: bool | None) -> Reading:
 
 def _format(match: re.Match[str], day_first: bool) -> str:
     """The strptime format of one time."""
-    date = match["ymd"] or match["either"] or match["worded"]
-    if match["ymd"]:
-        order = "Ymd"
+    date = match["ymd"] or match["either"] or match["worded"] or match["month"]
+    if match["ymd"] or match["month"]:
+        order = "Ymd" if match["ymd"] else "mY"
     else:
         order = "dmY" if (day_first if match["either"] else date[0].isdigit()) else "mdY"
     fields = iter(order)

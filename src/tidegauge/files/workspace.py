@@ -33,7 +33,10 @@ class Workspace:
                 name = MEMORY_VARIABLE if value is defaults["memory_limit"] else key
                 raise TidegaugeError(f"DuckDB refuses the setting {name}. Check it.") from None
         # The lock also stops the table functions that write logs and profiles to any path.
-        self.database.execute("CREATE SCHEMA loaded; SET lock_configuration = true")
+        self.database.execute(
+            "CREATE SCHEMA loaded; SET allowed_configs = ['enable_optimizer']; "
+            "SET lock_configuration = true"
+        )
 
     def _usual_memory(self) -> str:
         """1 GB, or what many threads need, within the share that DuckDB finds is its own."""
