@@ -15,6 +15,7 @@ from sqlglot import exp
 
 from tests.files.helpers import opened, write
 from tidegauge.cli.files import FileFlags
+from tidegauge.config.files import FileOptions
 from tidegauge.engines.duckdb import DuckDB
 from tidegauge.engines.tables import NoSuchTableError
 from tidegauge.errors import QueryError, TidegaugeError
@@ -93,7 +94,8 @@ def test_identity_is_stable_and_fingerprints_follow_the_file(tmp_path):
         assert (before := first.describe("t").parts) == second.describe("t").parts
     write(path, ROW + "2,y\n")
     with opened(path) as engine:
-        assert engine.describe("t").parts != before
+        assert before != (after := engine.describe("t").parts)
+        assert engine.describe("t", FileOptions(day_first=True)).parts != after
 
 
 def test_a_missing_file_suggests_its_neighbour(tmp_path):
@@ -158,6 +160,15 @@ def test_a_database_has_schemas_and_views_and_is_left_as_it_was(database):
             assert ([c.name for c in table.columns], table.parts) == (["a", "s", "s.b"], None)
         assert engine.fetch("SELECT a FROM latest") == [(1,)]
     assert database.read_bytes() == before
+
+
+def test_a_database_reads_files_beside_its_project(database):
+    write(database.parent / "data/t.csv", ROW)
+    with opened(database.name, database.parent) as engine:
+        for name in ("'data/t.csv'", "read_csv('data/*.csv', header = true)"):
+            assert engine.query(exp.select("a").from_(engine.describe(name).sql)) == [(1,)]
+        with pytest.raises(TidegaugeError, match=r"gone\.csv"):
+            engine.describe("'gone.csv'")
 
 
 def test_a_locked_database_says_so(database):

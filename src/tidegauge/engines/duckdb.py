@@ -16,7 +16,7 @@ from tidegauge import frames
 from tidegauge.config.files import FileOptions
 from tidegauge.config.sources import Source
 from tidegauge.engines.base import Engine, Row, batches_of, query_error
-from tidegauge.engines.sql import Sql
+from tidegauge.engines.sql import Sql, parse_select
 from tidegauge.engines.sql import name as identifier
 from tidegauge.engines.tables import Column, NoSuchTableError, Table, columns_of
 from tidegauge.errors import QueryError, TidegaugeError, suggest
@@ -29,6 +29,8 @@ Connection = duckdb.DuckDBPyConnection
 
 _READING = (duckdb.StatementType.SELECT,)
 _USUAL_TIMEOUT = 600
+# How dbt names a source that is a file: 'orders.parquet' or read_csv(…).
+_EXTERNAL = re.compile(r"'|\w+\(")
 
 
 class DuckDB(Engine):
@@ -165,6 +167,10 @@ class _Database(DuckDB):
         return list(self._paths)
 
     def describe(self, name: str, options: FileOptions | None = None) -> Table:
+        if name not in self._paths and _EXTERNAL.match(name):
+            query = parse_select(f"SELECT * FROM {name}", self.dialect, "An external location")
+            if external := query.find(exp.Table):
+                return Table(name, external, self._columns(external))
         if not (path := self._paths.get(name)):
             wanted = [step.casefold() for step in _steps(name)]
             fitting = [
@@ -206,6 +212,8 @@ class _Files(DuckDB):
             raise self._no_such_table(name)
         loaded = self._load(found, options)
         table = exp.Table(this=identifier(found))
+        # Other options make another table of the same bytes.
+        chosen = self._loaded[found][0].model_dump_json(exclude_defaults=True).strip("{}")
         return Table(
             found,
             table,
@@ -213,7 +221,7 @@ class _Files(DuckDB):
                 replace(c, type="EMPTY") if c.name in loaded.empty else c
                 for c in self._columns(table)
             ],
-            parts={part.name: part.fingerprint for part in self._parts[found]},
+            parts={part.name: part.fingerprint + chosen for part in self._parts[found]},
             notes=list(loaded.notes),
             bad_values=dict(loaded.bad_values),
         )
