@@ -12,7 +12,8 @@ from benchmarks.harness import DATA, QUICK, TIDEGAUGE, header, python, row, time
 from tidegauge import outliers
 
 ROWS = 1_000_000 if QUICK else 10_000_000
-FILE_ROWS = 4 * ROWS
+FILE_ROWS = 3 * ROWS
+CAP_MEGABYTES = 800
 METHODS = ("zscore", "iqr", "percentile", "mad")
 ACTIONS = ("flag", "remove", "cap", "null")
 APPLIED_ROWS = 20_000
@@ -115,6 +116,8 @@ def in_memory():
     for options in ({"by": "shop"}, {"window": 20}, {"window": 1000}):
         for method in METHODS:
             compare(*both, method, "flag", **options)
+    for action in ACTIONS[1:]:
+        compare(*both, "zscore", action, window=1000)
 
 
 def on_disk():
@@ -132,15 +135,16 @@ def on_disk():
         f"pandas_recipe(frame, 'mad', 'remove').to_parquet({str(output)!r}, compression='zstd')"
     )
     theirs = timed(python(recipe), repeat=1)
-    print(f"From Parquet to Parquet, {FILE_ROWS:,} rows, removing by MAD. Whole processes.\n")
-    header("Run", "Time and peak memory", "Share of pandas' memory")
-    row("pandas", theirs, "")
+    size = orders(1000).estimated_size("mb") * FILE_ROWS / 1000
+    print(f"Parquet to Parquet, removing by MAD: {FILE_ROWS:,} rows, {size:,.0f} MB unpacked.\n")
+    header("Run", "Time and peak memory", f"Peak over a cap of {CAP_MEGABYTES} MB")
+    row("pandas", theirs, f"{theirs.megabytes / CAP_MEGABYTES:.2f}×")
     command = [*TIDEGAUGE, "outliers", source, "--columns", "amount", "--output", output]
     for flags in ([], ["--by", "shop"], ["--window", "1000"]):
         ours = timed(
             [*command, "--method", "mad", "--action", "remove", *flags], repeat=1, statuses=[0]
         )
-        row(" ".join(["tidegauge", *flags]), ours, f"{ours.megabytes / theirs.megabytes:.0%}")
+        row(" ".join(["tidegauge", *flags]), ours, f"{ours.megabytes / CAP_MEGABYTES:.2f}×")
     output.unlink()
     print()
 

@@ -190,6 +190,8 @@ def _pandas_with(original: Any, new_columns: "pl.DataFrame") -> Any:
             first = original[[label]].iloc[:1] if original[label].dtype != object else None
             if first is None or _from_pandas(first, column.name).dtype == column.dtype:
                 dtype = original[label].dtype
+            if isinstance(dtype, pandas.CategoricalDtype):
+                dtype = "category"  # The old categories may lack the new values.
         result[label] = pandas.Series(_to_pandas(column, dtype), index=result.index, copy=False)
     return result
 

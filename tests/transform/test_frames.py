@@ -48,3 +48,26 @@ def test_pandas_decimals_stay_decimals():
 def test_a_missing_column_names_the_nearest():
     with pytest.raises(TidegaugeError, match='Did you mean "amount"'):
         frames.to_polars(pl.DataFrame({"amount": [1]}), ["amuont"])
+
+
+@pytest.mark.servers
+def test_a_spark_frame_comes_back_with_its_types():
+    from pyspark.sql import SparkSession
+
+    from tidegauge import outliers
+
+    is_ours = SparkSession.getActiveSession() is None
+    builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")
+    spark = builder.config("spark.driver.host", "127.0.0.1").getOrCreate()
+    try:
+        rows = [(f"{n:03}", Decimal(n), n) for n in [12, 14, 11, 15, 13, 12, 13, 14, 1, 100]]
+        frame = spark.createDataFrame(rows, "id string, `a.b` decimal(9, 2), n int").repartition(3)
+        result = outliers(frame, {"a.b": {"action": "cap"}, "n": {}}, "iqr")
+        assert result.dtypes == [*frame.dtypes, ("n_anomaly", "boolean")]
+        assert sorted(result.where("n_anomaly").collect()) == [
+            ("001", 9, 1, True),
+            ("100", 17, 100, True),
+        ]
+    finally:
+        if is_ours:
+            spark.stop()

@@ -19,15 +19,14 @@ from polars.testing import assert_frame_equal
 from tidegauge import TidegaugeError, outliers
 from tidegauge.cli import main
 from tidegauge.files import read_frame
-from tidegauge.transform import clean_table
+from tidegauge.transform import clean_table, summarize
 
 AMOUNTS = [12, 14, 11, 15, 13, 12, 13, 14, 1, 100]
 CSV = "id,amount,note\n" + "".join(f'{i:03},{n},"1.50, =A1"\n' for i, n in enumerate(AMOUNTS))
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def orders(_own_folder):
     Path("orders.csv").write_text(CSV)
 
 
@@ -105,6 +104,20 @@ def test_stray_words_survive_in_a_typed_format(capsys):
     assert "is not a number" in capsys.readouterr().out
 
 
+def test_words_among_numeric_keys_are_groups_of_their_own():
+    shops = [1] * 100 + ["HQ"] * 10 + ["WEB"] * 3
+    amounts = [5] * 110 + [900] * 3
+    pl.DataFrame({"shop": map(str, shops), "amount": amounts}).write_csv("in.csv")
+    assert clean_table("in.csv", "amount", method="mad", by="shop").outlying_rows == 0
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet", "xlsx"])
+def test_a_batch_with_no_rows_gives_its_header(suffix):
+    Path("in.csv").write_text("id,amount\n")
+    assert run(f"in.csv --by id --output out.{suffix}") == 0
+    assert read_frame(f"out.{suffix}").columns == ["id", "amount", "amount_anomaly"]
+
+
 def test_text_stays_text_in_a_workbook():
     notes = ["=1+1", "{=A1}", "http://example.com", "<r><t>x</t></r>", "+1", *"abcde"]
     frame = pl.DataFrame({"=head": notes, "amount": AMOUNTS, "id": 2**60 + 1})
@@ -131,6 +144,22 @@ def test_bounds_are_saved_and_applied_with_settings_for_a_column(capsys):
     assert main(["outliers", "batch.csv", "--bounds", "b.json", "--format", "json"]) == 0
     (column,) = json.loads(capsys.readouterr().out)["columns"]
     assert (column["outliers"], column["upper"]) == (1, pytest.approx(23.5))
+
+
+def test_the_outlier_rate_is_watched_across_runs(capsys):
+    random = np.random.default_rng(0)
+
+    def batch(outlying):
+        return pl.DataFrame({"amount": [*AMOUNTS[:8] * 125, *[900] * outlying]})
+
+    for day in range(1, 21):
+        summary = summarize(batch(random.integers(8, 13)), "amount", method="iqr")
+        assert summary.record("nightly", as_of=date(2026, 3, day)).status in ("learning", "pass")
+    batch(150).write_csv("in.csv")
+    assert run("in.csv --record nightly --as-of 2026-03-21 --format json") == 1
+    (finding,) = json.loads(capsys.readouterr().out)["run"]["tables"][0]["findings"]
+    assert finding["metric"] == "amount_outlier_rate"
+    assert finding["observed"] == pytest.approx(150 / 1150, rel=1e-3)
 
 
 def test_the_chart_shows_the_bounds():

@@ -39,6 +39,9 @@ def outliers(
     review_table: str | None = None,
     overwrite: Switch = False,
     chart: Path | None = None,
+    record: str | None = None,
+    store: Annotated[str | None, Parameter(env_var="TIDEGAUGE_STORE")] = None,
+    as_of: str | None = None,
     format: Literal["text", "json"] = "text",
     file: FileFlags | None = None,
 ) -> int:
@@ -85,6 +88,12 @@ def outliers(
         Allow replacing the input, or a table that exists.
     chart
         Draw the histograms as .png, .svg or .html.
+    record
+        Record the outlier rates under this name, and exit with 1 if they are abnormal.
+    store
+        Where to record them. .tidegauge/ if left out.
+    as_of
+        The time to record them at. Now, if left out.
     format
         Of the summary, which goes to standard error when rows go to standard output.
     """
@@ -92,7 +101,13 @@ def outliers(
 
     if chart and chart.suffix.lower() not in (".png", ".svg", ".html"):
         raise TidegaugeError(f"--chart must end in .png, .svg or .html, not {chart.name}.")
-    if source == "-" and not (output or review or save_bounds or chart or format == "json"):
+    if as_of:
+        from tidegauge.measure.moment import parse_as_of
+
+        parse_as_of(as_of)  # A mistake in it should stop the run before anything is written.
+    if source == "-" and not (
+        output or review or save_bounds or chart or record or format == "json"
+    ):
         output = "-"
     summary = clean_table(
         source,
@@ -114,13 +129,23 @@ def outliers(
         scores=scores,
         bounds=bounds,
     )
+    if not (output or review or save_bounds):
+        summary.notes.append("No rows were written. Give --output to write them.")
     if chart:
         summary.save_chart(chart)
     stream = sys.stderr if {output, review} & {"-", "/dev/stdout"} else sys.stdout
-    text = json.dumps(summary.to_dict(), allow_nan=False) if format == "json" else str(summary)
-    encoding = stream.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding), file=stream)
-    return 0
+    run = summary.record(record, store=store, as_of=as_of) if record else None
+    if format == "json":
+        print(json.dumps(summary.to_dict() | {"run": run and run.to_dict()}), file=stream)
+    else:
+        encoding = stream.encoding or "utf-8"
+        print(str(summary).encode(encoding, "replace").decode(encoding), file=stream)
+        if run:
+            from tidegauge.render.terminal import print_run
+
+            print(file=stream)
+            print_run(run, stream)
+    return run.exit_code("fail") if run else 0
 
 
 def _column(text: str) -> tuple[str, dict[str, Any]]:

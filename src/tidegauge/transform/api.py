@@ -60,6 +60,7 @@ def outliers(
         bounds=bounds,
     )
     frame, plan, data, inputs = _read(frame, plan)
+    plan.require_free_names(frames.column_names(frame), review=False)
     changes = Changes(plan, inputs, judging.find_outliers(inputs, plan))
     return frames.with_columns(frame, *changes.output(data))
 
@@ -70,7 +71,8 @@ def split(frame: Any, columns: Columns | None = None, **settings: Unpack[Setting
     With an action other than `remove`, `clean` keeps its outlying rows, treated.
     """
     settings["action"] = settings.get("action") or "remove"
-    frame, plan, data, inputs = _read(frame, Plan.of(columns, **settings), review=True)
+    frame, plan, data, inputs = _read(frame, Plan.of(columns, **settings))
+    plan.require_free_names(frames.column_names(frame), review=True)
     changes = Changes(plan, inputs, judging.find_outliers(inputs, plan))
     return Split(
         frames.with_columns(frame, *changes.output(data)),
@@ -95,11 +97,9 @@ def summarize(frame: Any, columns: Columns | None = None, **settings: Unpack[Set
     return summary
 
 
-def _read(
-    frame: Any, plan: Plan, *, review: bool = False
-) -> tuple[Any, Plan, pl.DataFrame, pl.DataFrame]:
+def _read(frame: Any, plan: Plan) -> tuple[Any, Plan, pl.DataFrame, pl.DataFrame]:
     frame = frames.pinned(frame)
-    plan = plan.fitted(frames.column_names(frame), review=review)
+    plan = plan.fitted(frames.column_names(frame))
     # NaN is not judged either way, and looking for it takes as long as a z-score.
     data = frames.to_polars(frame, plan.needed, nan_to_null=bool(plan.by or plan.order_by))
     return frame, plan, data, plan.inputs(data)

@@ -126,8 +126,9 @@ class Bounds:
             treatments.append(treatment(name, column.model_dump(exclude={"bounds"})))
             parts = [[getattr(b, part) for b in column.bounds] for part in Limits._fields]
             limits.append(Limits(*np.array(parts, float)))
-            if (limits[-1].lower > limits[-1].upper).any():
-                raise ValueError(f"a lower bound of {name} is above its upper bound")
+            lower, upper = limits[-1][:2]
+            if not ((lower <= upper) | (np.isnan(lower) & np.isnan(upper))).all():
+                raise ValueError(f"{name} needs both bounds, with the lower below the upper")
         keys = {f"k{i}": [group[i] for group in groups] for i in range(len(saved.by))}
         return cls(saved.by, pl.DataFrame(keys, dict.fromkeys(keys, pl.String)), treatments, limits)
 
@@ -136,6 +137,8 @@ def as_text(keys: pl.DataFrame) -> pl.DataFrame:
     """One spelling for a key, whichever type holds it: 7 and 7.0 are the same store."""
 
     def spelled(key: pl.Series) -> pl.Series:
+        if isinstance(key.dtype, pl.BaseExtension):
+            key = key.ext.storage()
         if isinstance(key.dtype, pl.Datetime):
             utc = key.dt.convert_time_zone("UTC") if key.dtype.time_zone else key
             return utc.dt.to_string("%F %T%.f").str.strip_suffix(" 00:00:00")

@@ -69,6 +69,7 @@ def _bars(column: ColumnSummary) -> list[str]:
     ranges = [f"under {ends[0]:>{width}}", *ranges, f"over {ends[-1]:>{width}}"]
     totals = [a + b for a, b in zip(histogram.inliers, histogram.outliers, strict=True)]
     filled = [i for i, total in enumerate(totals) if total]
+    closed = [i for i in filled if 0 < i < len(ends)] or [0]
     marks = {}
     if column.lower is not None and column.upper is not None:
         marks[histogram.edges.index(column.lower)] = f"lower bound {labels[column.lower]}"
@@ -76,7 +77,7 @@ def _bars(column: ColumnSummary) -> list[str]:
         marks[last] = f"upper bound {labels[column.upper]}"
     lines = []
     for i, total in enumerate(totals if filled else []):
-        if total or (filled[0] < i < filled[-1] and sum(totals[i - 1 : i + 1])):
+        if total or closed[0] < i < closed[-1]:
             inside, outside = (
                 -(-counts[i] * _BAR // max(totals))
                 for counts in (histogram.inliers, histogram.outliers)

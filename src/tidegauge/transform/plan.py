@@ -60,8 +60,8 @@ class Plan:
             raise TidegaugeError("`order_by` orders the rows of a window. Give `window` too.")
         return cls(treated, by, order_by, settings.get("scores", False), bounds)
 
-    def fitted(self, available: Sequence[str], *, review: bool = False) -> Self:
-        """With each name as the data spells it. Refuses to add a column that exists."""
+    def fitted(self, available: Sequence[str]) -> Self:
+        """With each name as the data spells it."""
         plan = replace(
             self,
             treatments=[replace(t, column=_find(t.column, available)) for t in self.treatments],
@@ -71,13 +71,16 @@ class Plan:
         for own in plan.treatments:
             if plan.columns.count(own.column) > 1:
                 raise TidegaugeError(f'"{own.column}" is named twice in `columns`. Name it once.')
+        return plan
+
+    def require_free_names(self, available: Sequence[str], *, review: bool) -> None:
+        for own in self.treatments:
             added = ["anomaly"] * (review or own.action == "flag") + [*DETAILS] * self.scores
             for name in (f"{own.column}_{suffix}" for suffix in added):
                 if name in available:
                     raise TidegaugeError(
                         f'Cannot add "{name}": there is a column of that name. Rename or drop it.'
                     )
-        return plan
 
     def require_fixed_bounds(self) -> None:
         if any(own.window for own in self.treatments):
@@ -131,7 +134,9 @@ def _find(wanted: str, available: Sequence[str]) -> str:
         return wanted
     alike = [name for name in available if name.strip().casefold() == wanted.strip().casefold()]
     if len(alike) != 1:
-        raise TidegaugeError(f'There is no column "{wanted}". {suggest(wanted, available)}')
+        is_list = all(part.strip() in available for part in wanted.split(","))
+        hint = "Give each name on its own." if is_list else suggest(wanted, available)
+        raise TidegaugeError(f'There is no column "{wanted}". {hint}')
     return alike[0]
 
 

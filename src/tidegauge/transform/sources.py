@@ -1,38 +1,18 @@
 """The rows of a file or a database table, as they are stored and as values."""
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 import polars as pl
-from sqlglot import exp
 
 from tidegauge import files
 from tidegauge.config.files import FileOptions
-from tidegauge.config.sources import Source
-from tidegauge.engines import database_for, open_source
-from tidegauge.engines.address import scheme_of
-from tidegauge.engines.base import Engine, query_error
-from tidegauge.engines.tables import Column, Family
-from tidegauge.errors import TidegaugeError, suggest
-from tidegauge.transform.spool import Spool, batch_rows, batches_of
+from tidegauge.errors import TidegaugeError
+from tidegauge.transform.spool import Spool, batches_of
 
-_MOST_FETCHED = 50_000
-_NATIVE = (int, float, str, bool, bytes, Decimal, date, datetime, time, timedelta)
-_TYPES: dict[Family, pl.DataType] = {
-    Family.INTEGER: pl.Int64(),
-    Family.FLOAT: pl.Float64(),
-    Family.DECIMAL: pl.Float64(),
-    Family.BOOLEAN: pl.Boolean(),
-    Family.DATE: pl.Date(),
-    Family.TIMESTAMP: pl.Datetime(),
-    Family.INSTANT: pl.Datetime(time_zone="UTC"),
-}
+_FILES = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".xlsx", ".gz")
 
 
 @dataclass
@@ -40,8 +20,8 @@ class Rows:
     names: list[str]
     cells: Callable[[], Iterable[pl.DataFrame]]
     """Every column, as it is to be written."""
-    values: Callable[[list[str]], Iterable[pl.DataFrame]]
-    """Some columns, parsed, row for row with `cells`."""
+    values: Callable[[list[str], list[str]], Iterable[pl.DataFrame]]
+    """Some columns, parsed, row for row with `cells`; and which of them are keys."""
     scan: files.Scan | None = None
     metadata: dict[str, str] = field(default_factory=dict)
     """Of a Parquet file."""
@@ -66,35 +46,34 @@ class Rows:
         return [*(self.scan.notes if self.scan else []), *strays]
 
 
-def is_database(target: str) -> bool:
-    is_duckdb = scheme_of(target) == "duckdb" or target.endswith((".duckdb", ".ddb", ".db"))
-    return is_duckdb or bool(database_for(Source(url=target), Path()))
-
-
 @contextmanager
 def open_rows(
     target: str, table: str | None, options: FileOptions | None, spool: Spool, *, as_text: bool
 ) -> Iterator[Rows]:
     """`as_text` leaves the cells of a CSV file as they were typed, for CSV output."""
-    if is_database(target):
-        # Closed before anything is written, since the output may be the same database.
-        with open_source(Source(url=target), Path()) as engine:
-            _copy_table(engine, table, spool)
-        yield Rows(list(spool.schema), spool.batches, spool.batches)
-        return
+    # A plain file does not wait for the engines to be imported.
+    if "://" in target or not (target == "-" or target.endswith(_FILES)):
+        from tidegauge.transform import databases
+
+        if databases.is_database(target):
+            databases.read_table(target, table, spool)
+            yield Rows(list(spool.schema), spool.batches, lambda names, _: spool.batches(names))
+            return
     if table:
         raise TidegaugeError(f"{target} is not a database, so it has no table to choose.")
     with files.scan(target, options) as scan:
         names, size = scan.cells.collect_schema().names(), spool.rows_in_memory
 
-        def values(columns: list[str]) -> Iterator[pl.DataFrame]:
+        def values(columns: list[str], keys: list[str]) -> Iterator[pl.DataFrame]:
             if scan.format != "parquet":
-                return batches_of(scan.values(columns), size)
+                return batches_of(_typed(scan, columns, keys), size)
             return batches_of(scan.cells.select(pl.nth([names.index(c) for c in columns])), size)
 
         def cells() -> Iterator[pl.DataFrame]:
             is_text = scan.format in ("csv", "xlsx")
-            return batches_of(_typed(scan) if is_text and not as_text else scan.cells, size)
+            return batches_of(
+                _typed(scan, None, names) if is_text and not as_text else scan.cells, size
+            )
 
         metadata = {}
         if scan.format == "parquet" and Path(target).is_file():
@@ -103,67 +82,11 @@ def open_rows(
         yield Rows(names, cells, values, scan, metadata)
 
 
-def _typed(scan: files.Scan) -> pl.LazyFrame:
-    """A column with stray words stays text, or they would be lost."""
-    values = scan.values()
-    if not scan.bad_values:
+def _typed(scan: files.Scan, columns: list[str] | None, lossless: list[str]) -> pl.LazyFrame:
+    """Those of `lossless` that have stray words stay text, since parsing makes them null."""
+    values = scan.values(columns)
+    if not (strays := scan.bad_values.keys() & lossless):
         return values
-    stray = pl.selectors.by_name(*scan.bad_values)
+    stray = pl.selectors.by_name(*strays)
     both = pl.concat([values.drop(stray), scan.cells.select(stray)], how="horizontal")
     return both.select(pl.selectors.by_name(*values.collect_schema()))
-
-
-def _copy_table(engine: Engine, name: str | None, spool: Spool) -> None:
-    if name is None and len(tables := engine.tables()) != 1:
-        raise TidegaugeError(f"Say which table to read, with --table. {suggest('', tables)}")
-    table = engine.describe(name or tables[0])
-    columns = [column for column in table.columns if len(column.path) == 1]
-    if engine.dialect == "duckdb":
-        _copy_natively(engine, exp.select(*map(_exact, columns)).from_(table.sql), spool)
-        return
-    size = min(batch_rows(spool.rows_in_memory, len(columns)), _MOST_FETCHED)
-    for rows in engine.batches(exp.select(*(c.sql for c in columns)).from_(table.sql), size):
-        by_column = zip(columns, zip(*rows, strict=True), strict=True)
-        spool.append(pl.DataFrame({column.name: _series(values) for column, values in by_column}))
-    # The declared type settles only a column that had no values.
-    shape = {c.name: spool.schema.get(c.name, pl.Null()) for c in columns}
-    empty = {c.name: _TYPES.get(c.family, pl.String()) for c in columns if shape[c.name] == pl.Null}
-    spool.append(pl.DataFrame(schema=shape | empty))
-
-
-def _exact(column: Column) -> exp.Expr:
-    """DuckDB would write its widest integers to Parquet as doubles, and UUIDs as bytes."""
-    wider = {"HUGEINT": "DECIMAL(38, 0)", "UHUGEINT": "DECIMAL(38, 0)", "UUID": "TEXT"}
-    kind = wider.get(column.type, "TEXT" if column.type in ("INTERVAL", "JSON") else None)
-    return (exp.cast(column.sql, kind) if kind else column.sql).as_(column.name, quoted=True)
-
-
-def _copy_natively(engine: Engine, query: exp.Expr, spool: Spool) -> None:
-    import duckdb
-
-    path = spool.folder / "table.parquet"
-    try:
-        engine.connection.sql(engine.render(query)).write_parquet(str(path), compression="lz4")
-    except duckdb.Error as error:
-        raise query_error(error) from None
-    for batch in batches_of(pl.scan_parquet(path, glob=False), spool.rows_in_memory):
-        spool.append(batch)
-    path.unlink()
-
-
-def _series(values: Sequence[Any]) -> pl.Series:
-    """A driver's values in a type that holds them exactly, or else as text."""
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds == {int, float}:
-        return pl.Series(values, dtype=pl.Float64, strict=False)
-    is_finite = Decimal not in kinds or all(v is None or Decimal(v).is_finite() for v in values)
-    if len(kinds) < 2 and kinds <= set(_NATIVE) and is_finite:
-        with suppress(TypeError, OverflowError, RuntimeError, pl.exceptions.PolarsError):
-            return pl.Series(values)
-
-    def spelled(value: Any) -> str:
-        return json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)
-
-    return pl.Series(
-        [None if value is None else spelled(value) for value in values], dtype=pl.String
-    )

@@ -7,6 +7,8 @@ from typing import Self
 
 import polars as pl
 
+from tidegauge.errors import TidegaugeError
+
 _BYTES_A_ROW = 32
 
 
@@ -36,7 +38,7 @@ class Spool:
             pl.String()
         )
         if self._room < 0:
-            batch.write_ipc(part := self._new_path(), compression="lz4")
+            batch.write_ipc(part := self._new_path())
         self._parts.append((range(self.rows, self.rows + len(batch)), part))
         self.rows += len(batch)
 
@@ -79,13 +81,19 @@ class Spool:
         if self.rows <= self.rows_in_memory:
             result.append(self.slice(0, self.rows).sort(keys, nulls_last=True))
             return result
+        import duckdb
+
         from tidegauge.files.workspace import Workspace
 
         unsorted, ordered = self._new_path(), self._new_path()
         self.lazy().sink_parquet(unsorted, compression="lz4")
         with Workspace({"memory_limit": "256MB", "threads": 2}) as workspace:
             rows = workspace.database.read_parquet(str(unsorted)).order(", ".join(keys))
-            rows.write_parquet(str(ordered), compression="lz4")
+            try:
+                rows.write_parquet(str(ordered), compression="lz4")
+            except duckdb.Error as error:
+                cause = str(error).splitlines()[0]
+                raise TidegaugeError(f"Cannot sort the rows: {cause} Check TMPDIR.") from None
         for batch in batches_of(pl.scan_parquet(ordered, glob=False), self.rows_in_memory):
             result.append(batch)
         unsorted.unlink()

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
+from datetime import date, datetime
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,6 +15,9 @@ from tidegauge.transform.methods import Samples
 from tidegauge.transform.plan import Plan
 from tidegauge.transform.settings import Treatment
 from tidegauge.transform.verdicts import Verdict
+
+if TYPE_CHECKING:
+    from tidegauge.results import Run
 
 if TYPE_CHECKING:
     pass
@@ -123,6 +127,33 @@ class Summary:
         from tidegauge.transform.drawing import as_text
 
         return as_text(self)
+
+    def record(
+        self,
+        name: str,
+        *,
+        store: str | PathLike[str] | None = None,
+        as_of: datetime | date | str | None = None,
+    ) -> "Run":
+        """Adds each column's outlier rate to its history under `name`, and judges it by that."""
+        from tidegauge.api import check, store_location
+
+        rates = {f"rate{i}": [column.rate] for i, column in enumerate(self.columns.values())}
+        metrics = {
+            f"{column}_outlier_rate": {"sql": f"max({rate})", "unit": "rate"}
+            for column, rate in zip(self.columns, rates, strict=True)
+        }
+        return check(
+            pl.DataFrame(rates, dict.fromkeys(rates, pl.Float64)),
+            table=name,
+            store=store_location(given=store),
+            as_of=as_of,
+            time="none",
+            row_count=False,
+            include_columns=[],
+            schema_changes=False,
+            metrics=metrics,
+        )
 
     def save_chart(self, path: str | PathLike[str]) -> None:
         """The histograms as .png, .svg or .html."""

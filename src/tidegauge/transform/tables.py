@@ -2,12 +2,14 @@
 
 import glob
 import tempfile
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Unpack
+
+import polars as pl
 
 from tidegauge import frames
 from tidegauge.config.files import FileOptions
@@ -69,11 +71,13 @@ def clean_table(
     paths = [file.path for file in files.values()] + ([Path(save_bounds)] if save_bounds else [])
     _protect(fspath(source), paths, overwrite)
     formats = {file.format for file in files.values()} | ({"table"} if tables else set())
-    with tempfile.TemporaryDirectory(prefix="tidegauge-") as folder, ExitStack() as commit:
-        spool = Spool(Path(folder), rows_in_memory)
+    with _scratch() as folder, ExitStack() as commit:
+        spool = Spool(folder, rows_in_memory)
         results = {kind: spool.sibling() for kind in files.keys() | tables.keys()}
         with open_rows(fspath(source), table, options, spool, as_text="csv" in formats) as rows:
-            plan = plan.fitted(rows.names, review="review" in results)
+            plan = plan.fitted(rows.names)
+            if results:
+                plan.require_free_names(rows.names, review="review" in results)
             summary = _treat(rows, plan, spool.sibling(), results)
             dialect = rows.dialect
         for kind, file in files.items():
@@ -88,8 +92,20 @@ def clean_table(
     return summary
 
 
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="tidegauge-") as folder:
+            yield Path(folder)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise TidegaugeError(
+            f"Cannot read or write the rows: {str(error).partition(chr(10))[0]}. "
+            "Check that the input is whole, and that there is room in TMPDIR."
+        ) from None
+
+
 def _treat(rows: Rows, plan: Plan, inputs: Spool, results: dict[str, Spool]) -> Summary:
-    for batch in rows.values(plan.needed):
+    for batch in rows.values(plan.needed, plan.by):
         try:
             inputs.append(plan.inputs(batch))
         except TidegaugeError as error:

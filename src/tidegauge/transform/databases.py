@@ -1,0 +1,99 @@
+"""Copies a database table into a spool, a batch at a time."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from sqlglot import exp
+
+from tidegauge.config.sources import Source
+from tidegauge.engines import database_for, open_source
+from tidegauge.engines.address import scheme_of
+from tidegauge.engines.base import Engine, query_error
+from tidegauge.engines.tables import Column, Family
+from tidegauge.errors import TidegaugeError, suggest
+from tidegauge.transform.spool import Spool, batch_rows, batches_of
+
+_MOST_FETCHED = 50_000
+_NATIVE = (int, float, str, bool, bytes, Decimal, date, datetime, time, timedelta)
+_TYPES: dict[Family, pl.DataType] = {
+    Family.INTEGER: pl.Int64(),
+    Family.FLOAT: pl.Float64(),
+    Family.DECIMAL: pl.Float64(),
+    Family.BOOLEAN: pl.Boolean(),
+    Family.DATE: pl.Date(),
+    Family.TIMESTAMP: pl.Datetime(),
+    Family.INSTANT: pl.Datetime(time_zone="UTC"),
+}
+
+
+def is_database(target: str) -> bool:
+    is_duckdb = scheme_of(target) == "duckdb" or target.endswith((".duckdb", ".ddb", ".db"))
+    return is_duckdb or bool(database_for(Source(url=target), Path()))
+
+
+def read_table(target: str, name: str | None, spool: Spool) -> None:
+    """The connection is closed afterwards, since the output may be the same database."""
+    with open_source(Source(url=target), Path()) as engine:
+        _copy_table(engine, name, spool)
+
+
+def _copy_table(engine: Engine, name: str | None, spool: Spool) -> None:
+    if name is None and len(tables := engine.tables()) != 1:
+        raise TidegaugeError(f"Say which table to read, with --table. {suggest('', tables)}")
+    table = engine.describe(name or tables[0])
+    columns = [column for column in table.columns if len(column.path) == 1]
+    if engine.dialect == "duckdb":
+        _copy_natively(engine, exp.select(*map(_exact, columns)).from_(table.sql), spool)
+        return
+    size = min(batch_rows(spool.rows_in_memory, len(columns)), _MOST_FETCHED)
+    for rows in engine.batches(exp.select(*(c.sql for c in columns)).from_(table.sql), size):
+        by_column = zip(columns, zip(*rows, strict=True), strict=True)
+        spool.append(pl.DataFrame({column.name: _series(values) for column, values in by_column}))
+    # The declared type settles only a column that had no values.
+    shape = {c.name: spool.schema.get(c.name, pl.Null()) for c in columns}
+    empty = {c.name: _TYPES.get(c.family, pl.String()) for c in columns if shape[c.name] == pl.Null}
+    spool.append(pl.DataFrame(schema=shape | empty))
+
+
+def _exact(column: Column) -> exp.Expr:
+    """DuckDB would write its widest integers to Parquet as doubles, and UUIDs as bytes."""
+    wider = {"HUGEINT": "DECIMAL(38, 0)", "UHUGEINT": "DECIMAL(38, 0)", "UUID": "TEXT"}
+    kind = wider.get(column.type, "TEXT" if column.type in ("INTERVAL", "JSON") else None)
+    return (exp.cast(column.sql, kind) if kind else column.sql).as_(column.name, quoted=True)
+
+
+def _copy_natively(engine: Engine, query: exp.Expr, spool: Spool) -> None:
+    import duckdb
+
+    path = spool.folder / "table.parquet"
+    try:
+        engine.connection.sql(engine.render(query)).write_parquet(str(path), compression="lz4")
+    except duckdb.Error as error:
+        raise query_error(error) from None
+    for batch in batches_of(pl.scan_parquet(path, glob=False), spool.rows_in_memory):
+        spool.append(batch)
+    path.unlink()
+
+
+def _series(values: Sequence[Any]) -> pl.Series:
+    """A driver's values in a type that holds them exactly, or else as text."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds == {int, float}:
+        return pl.Series(values, dtype=pl.Float64, strict=False)
+    is_finite = Decimal not in kinds or all(v is None or Decimal(v).is_finite() for v in values)
+    if len(kinds) < 2 and kinds <= set(_NATIVE) and is_finite:
+        with suppress(TypeError, OverflowError, RuntimeError, pl.exceptions.PolarsError):
+            return pl.Series(values)
+
+    def spelled(value: Any) -> str:
+        return json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)
+
+    return pl.Series(
+        [None if value is None else spelled(value) for value in values], dtype=pl.String
+    )
