@@ -232,3 +232,10 @@ def test_flags_set_only_what_is_given():
     }
     with pytest.raises(TidegaugeError, match="--encoding"):
         app(["--encoding", "klingon"])
+
+
+def test_a_table_that_a_query_names_is_read_with_its_own_options(tmp_path):
+    write(tmp_path / "t.csv", "day\n01/02/2026\n")
+    with opened(tmp_path) as engine:
+        engine.file_options = lambda name: FileOptions(day_first=name == "t")
+        assert engine.fetch("FROM main.t") == [(date(2026, 2, 1),)]

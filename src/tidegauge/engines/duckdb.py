@@ -2,7 +2,7 @@
 
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -203,6 +203,8 @@ class _Files(DuckDB):
         self._locks = {name: threading.Lock() for name in target.tables}
         self._loaded: dict[str, tuple[FileOptions, Loaded]] = {}
         self._catalog_lock = threading.Lock()
+        self.file_options: Callable[[str], FileOptions] = lambda _: FileOptions()
+        """For a table that a query names before it has been described."""
 
     def tables(self) -> list[str]:
         return sorted(self._parts)
@@ -247,7 +249,7 @@ class _Files(DuckDB):
     def _load(self, name: str, options: FileOptions | None) -> Loaded:
         with self._locks[name]:
             if name not in self._loaded or options not in (None, self._loaded[name][0]):
-                options = options or FileOptions()
+                options = options or self.file_options(name)
                 loaded = Reader(self._parts[name], options, self.workspace).load()
                 self._view(quoted(name), loaded.select)
                 self._loaded[name] = options, loaded
@@ -268,6 +270,7 @@ class _Files(DuckDB):
             return super()._execute(sql)
 
     def _provide(self, steps: list[str]) -> None:
+        steps = steps[1:] if steps[:1] == ["main"] else steps
         if 0 < len(steps) < 3 and (name := self._find(".".join(steps))):
             select = self._load(name, None).select
             if len(steps) == 2:
