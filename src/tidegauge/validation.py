@@ -60,11 +60,15 @@ class Checked:
     @property
     def unexpected(self) -> list[Any]:
         """The tested values of the sampled rows."""
-        if not isinstance(self.result, Verdict) or not self.result.failures:
+        if not isinstance(self.result, Verdict):
             return []
+        if not self.result.failures:
+            return [value for row in self.result.samples for value in row.values()]
         names = [column.name for column in self.result.failures.columns]
         if len(names) == 1:
             return [row[names[0]] for row in self.result.samples]
+        if "_pair_" in self.expectation.type:
+            return [[row[name] for name in names] for row in self.result.samples]
         return [{name: row[name] for name in names} or row for row in self.result.samples]
 
     def to_dict(self) -> dict[str, Any]:
@@ -88,8 +92,12 @@ class Checked:
         if not isinstance(verdict, Verdict) or form == "BOOLEAN_ONLY":
             return {}
         if not verdict.failures or self.expectation.type == "unexpected_rows_expectation":
-            rows = {"details": {"unexpected_rows": verdict.samples}} if verdict.samples else {}
-            return {"observed_value": verdict.observed, **verdict.details, **rows}
+            figures = {"observed_value": verdict.observed, **verdict.details}
+            if "unexpected_count" in figures:
+                figures["partial_unexpected_list"] = self.unexpected[:_PARTIAL]
+            elif verdict.samples:
+                figures["details"] = {"unexpected_rows": verdict.samples}
+            return figures
         values = self.unexpected
         figures = _counts(verdict.failures, self.expectation.type.endswith("be_null"))
         figures["partial_unexpected_list"] = values[:_PARTIAL]

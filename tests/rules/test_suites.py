@@ -189,13 +189,14 @@ def test_result_has_the_shape_of_great_expectations(shop):
     expectations = (
         values("be_in_set", "kind", value_set=["b"]),
         ("expect_column_max_to_be_between", on("day")),
+        ("expect_column_distinct_values_to_be_in_set", on("kind", value_set=["a", "b"])),
     )
     whole = run(shop, *expectations, samples=20).to_dict()
     assert whole["statistics"] == {
-        "evaluated_expectations": 2,
+        "evaluated_expectations": 3,
         "successful_expectations": 1,
-        "unsuccessful_expectations": 1,
-        "success_percent": 50,
+        "unsuccessful_expectations": 2,
+        "success_percent": pytest.approx(100 / 3),
     }
     assert whole["results"][0]["result"] == {
         "element_count": 5,
@@ -209,6 +210,7 @@ def test_result_has_the_shape_of_great_expectations(shop):
         "partial_unexpected_counts": [{"value": "a", "count": 2}, {"value": "it's", "count": 1}],
     }
     assert whole["results"][1]["result"] == {"observed_value": "2026-01-05"}
+    assert whole["results"][2]["result"]["partial_unexpected_list"] == ["it's"]
     assert "it's" not in json.dumps(run(shop, *expectations).to_dict())
 
 

@@ -39,6 +39,8 @@ class Stream:
 
 Question = Aggregates | Stream | exp.Query
 Steps = Generator[Question, Any, T]
+Sampler = Callable[[int], Steps[list[dict[str, Any]]]]
+"""Fetches at most so many examples of what is wrong."""
 
 
 def all_of(*conditions: Sql | None) -> Sql:
@@ -154,7 +156,7 @@ class Failures:
     count: int
     query: exp.Query | None
     """Selects those rows, and quotes none of the data."""
-    sample: Callable[[int], Steps[list[dict[str, Any]]]]
+    sample: Sampler
 
 
 @dataclass
@@ -166,6 +168,7 @@ class Verdict:
     lower: Any = None
     upper: Any = None
     failures: Failures | None = None
+    sample: Sampler | None = None
     samples: list[dict[str, Any]] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
     minor: bool = False

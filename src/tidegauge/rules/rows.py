@@ -63,11 +63,16 @@ def _sample(
 ) -> Steps[list[dict[str, Any]]]:
     columns = dict.fromkeys([*tested, *(c for c in subject.table.columns if len(c.path) == 1)])
     fields = {
-        column.name: column.sql if column.family in _SAMPLED_AS_THEY_ARE else text(column)
+        column.name: sampled_form(column)
         for column in list(columns)[: subject.engine.max_expressions]
         if not subject.hides(column)
     }
     return (yield from sampled(query, fields, size))
+
+
+def sampled_form(column: Column) -> Sql:
+    """Drivers give other types as objects of their own."""
+    return column.sql if column.family in _SAMPLED_AS_THEY_ARE else text(column)
 
 
 def sampled(query: exp.Select, fields: dict[str, Sql], size: int) -> Steps[list[dict[str, Any]]]:

@@ -8,10 +8,11 @@ from typing import Any
 from sqlglot import exp
 
 from tidegauge.engines.sql import Sql
-from tidegauge.engines.tables import Family, NoSuchColumnError
+from tidegauge.engines.tables import Family, NoSuchColumnError, Table
 from tidegauge.errors import QueryError, TidegaugeError
 from tidegauge.rules.model import (
     Aggregates,
+    Failures,
     Question,
     RowTest,
     Rule,
@@ -145,15 +146,19 @@ def _judged(rule: Rule, subject: Subject) -> Steps[Verdict]:
         found = yield from found
     if isinstance(found, RowTest):
         found = yield from counted(subject, found)
-    if isinstance(found, Verdict):
-        return found
+    verdict = found if isinstance(found, Verdict) else _weighed(found, rule, subject.table)
+    if rule.samples and verdict.sample:
+        with suppress(QueryError):  # The verdict stands without them.
+            verdict.samples = yield from verdict.sample(rule.samples)
+    return verdict
+
+
+def _weighed(found: Failures, rule: Rule, table: Table) -> Verdict:
     passed = rule.tolerates(found.count, found.considered)
     verdict = Verdict(passed, found.message, found.count, failures=found)
-    strays = [subject.table.bad_values.get(column.name) for column in found.columns]
+    verdict.sample = found.sample if found.count else None
+    strays = [table.bad_values.get(column.name) for column in found.columns]
     if passed and any(strays) and rule.mostly == 1 and not rule.spare_rows:
         # The reader made NULLs of them, and a rule on values would let those through.
         verdict.passed, verdict.message = False, next(filter(None, strays))
-    if rule.samples and found.count:
-        with suppress(QueryError):  # The verdict stands without them.
-            verdict.samples = yield from found.sample(rule.samples)
     return verdict

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from sqlglot import exp
@@ -11,7 +12,7 @@ from tidegauge import wording
 from tidegauge.engines.sql import Sql, template
 from tidegauge.engines.tables import NUMBERS, TIMES, Column, Family
 from tidegauge.errors import TidegaugeError
-from tidegauge.rules.model import Steps, Subject, Verdict, fetch
+from tidegauge.rules.model import Steps, Subject, Verdict, all_of, fetch
 from tidegauge.rules.operands import (
     Limits,
     Operand,
@@ -22,6 +23,7 @@ from tidegauge.rules.operands import (
     some,
     spelled,
 )
+from tidegauge.rules.rows import sampled, sampled_form
 
 _MOST_TIES = 1000
 _OF_NUMBERS = {"mean": "AVG(:value)", "sum": "SUM(:value)", "deviation": "TG_STDDEV(:value)"}
@@ -147,6 +149,9 @@ def distinct_values(
     verdict = Verdict(not problems, f"{scale.column.name} {' and '.join(problems)}")
     if only:
         verdict.details["unexpected_count"] = strangers
+    if strangers and not subject.hides(scale.column):
+        rows = subject.select(exp.Star(), where=all_of(present(scale.column), outside)).distinct()
+        verdict.sample = partial(sampled, rows, {scale.column.name: sampled_form(scale.column)})
     if every:
         verdict.details |= {"missing_count": len(missing), "partial_missing_list": missing[:20]}
     return verdict

@@ -52,7 +52,7 @@ def columns_in_set(
 ) -> Verdict:
     found = _top(subject)
     problem = _difference(column_set or [], found, bool(exact_match))
-    return Verdict(not problem, problem, found)
+    return Verdict(not problem, problem, sorted(found))
 
 
 def of_type(subject: Subject, column: str, type_list: Sequence[str] | None) -> Verdict:
