@@ -33,9 +33,8 @@ def estimate(batch: Batch) -> Estimate:
     exposure = np.where(batch.is_count, batch.calendar.exposure, 1)
     batch = replace(batch, values=batch.values / exposure)
     result = _estimate(batch, logarithmic(batch))
-    if (batch.values < 0).any() and (
-        some := (crossed := _has_crossed_zero(batch)).any(axis=1)
-    ).any():
+    if (batch.values < 0).any() and (crossed := _has_crossed_zero(batch)).any():
+        some = np.flatnonzero(crossed.any(axis=1))
         part = batch.only(some)
         for whole, linear in zip(result, _estimate(part, Linear(first_size(part))), strict=True):
             whole[some] = np.where(crossed[some], linear, whole[some])

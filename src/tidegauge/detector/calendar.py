@@ -114,7 +114,7 @@ class Calendar:
         if self.step == MONTH:
             days = (self.seconds - self.seconds[0]) / DAY
             return np.asarray(np.round(days / _DAYS_IN_MONTH), np.intp)
-        return (self.seconds - self.seconds[0] + self.step // 2) // self.step
+        return np.asarray((self.seconds - self.seconds[0] + self.step // 2) // self.step)
 
     def back(self, stride: int, times: int = 1, *, first: int = 1) -> Indices:
         """The columns 1, 2, … `times` strides before each bucket; -1 where there is none."""

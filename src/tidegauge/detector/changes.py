@@ -41,7 +41,7 @@ def shifts(batch: Batch, ahead: Forecast, side: Signs, margin: Floats) -> Depart
 def drift(
     batch: Batch, ahead: Forecast, shifted: Mask, reach: Floats, least: Floats, width: Floats
 ) -> tuple[Departures, Floats]:
-    """Where the level has moved for weeks, far more than it used to; and the limit that it passed."""
+    """Where the level has moved for weeks, far more than it used to; and that limit."""
     calendar = batch.calendar
     span = _DRIFT_DAYS * calendar.per_day if calendar.step <= DAY else _DRIFT_BUCKETS
     levels = Past(~np.isnan(reach) & batch.known)

@@ -7,7 +7,6 @@ import numpy as np
 from tidegauge.detector import auto, classic
 from tidegauge.detector.batch import Batch
 from tidegauge.detector.calendar import Calendar
-from tidegauge.detector.rolling import run_length
 from tidegauge.detector.tuning import Tuning
 from tidegauge.detector.verdicts import (
     DRIFT,

@@ -68,7 +68,8 @@ def least_change(batch: Batch, ahead: Forecast, expected: Floats) -> Floats:
     )
     whole = np.logical_and.accumulate(~(np.abs(batch.values - np.rint(batch.values)) > 0), axis=1)
     notch = whole * np.where(batch.crowded, 2.5, 1.5)
-    notch = np.where(batch.unit == "seconds", min(batch.calendar.step, DAY) / 24, notch)
+    time_of_day = batch.crowded & (batch.unit == "seconds")
+    notch = np.where(time_of_day, min(batch.calendar.step, DAY) / 24, notch)
     return np.asarray(np.maximum(share * size, np.maximum(notch, 1e-12)))
 
 

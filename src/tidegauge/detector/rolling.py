@@ -1,4 +1,4 @@
-"""Statistics of earlier points, for all series and buckets at once. Arrays are [series, buckets]."""
+"""Statistics of earlier points, for whole arrays of [series, buckets] at once."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -16,7 +16,7 @@ _LARGEST_NETWORK = 15
 
 
 def lagged(values: Array, steps: int, fill: Floats | float = np.nan) -> Array:
-    moved = np.empty_like(values)
+    moved: Array = np.empty_like(values)
     moved[:, :steps] = fill
     moved[:, steps:] = values[:, : max(values.shape[1] - steps, 0)]
     return moved
@@ -49,7 +49,7 @@ def recent_count(mask: Mask, window: int) -> Indices:
 
 
 def two_largest(values: Floats, window: int) -> tuple[Floats, Floats]:
-    """The top two of the earlier `window` buckets, rounded down to a power of two; never below zero."""
+    """The top two of the earlier `window` buckets, rounded down to a power of two. At least 0."""
     first = lagged(np.fmax(values, 0), 1, 0)
     second = np.zeros_like(first)
     for span in (2**n for n in range(window.bit_length() - 1)):
@@ -79,7 +79,7 @@ class Ranked:
         """The nearest value below the quantile, or above it."""
         places = share * np.maximum(np.arange(len(self._ordered) + 1) - 1, 0)
         ranks = (np.ceil(places) if up else places).astype(np.intp)
-        found = self._ordered[ranks[-1]].astype(float)
+        found: Floats = self._ordered[ranks[-1]].astype(float)
         cells = ranks.take(self._gappy_count) * len(self._gappy) + np.arange(len(self._gappy))
         found.put(self._gappy, self._gappy_values.take(cells))
         return found
@@ -156,7 +156,8 @@ class Past:
 
     def windows(self, values: Floats, window: int) -> Floats:
         """A view, [series, points, window], for `at_buckets`. It starts padded with NaN."""
-        return sliding_window_view(self._packed(values, window, np.nan), window, axis=1)[:, :-1]
+        windows: Floats = sliding_window_view(self._packed(values, window, np.nan), window, axis=1)
+        return windows[:, :-1]
 
     def at_buckets(self, by_point: Floats) -> Floats:
         if self._start is None:

@@ -56,7 +56,7 @@ class Angular:
     """For rates: a sample of n rows has a deviation of 1/√n here, whatever the rate."""
 
     def forward(self, values: Floats) -> Floats:
-        """A limit beyond 0 or 1 stays beyond, so that it can be drawn in by a higher sensitivity."""
+        """A limit beyond 0 or 1 stays beyond, so that a higher sensitivity can draw it in."""
         inside = values.clip(0, 1)
         return np.asarray(2 * np.arcsin(np.sqrt(inside)) + values - inside)
 

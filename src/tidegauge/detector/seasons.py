@@ -7,7 +7,7 @@ import numpy as np
 from tidegauge.detector.batch import Batch
 from tidegauge.detector.calendar import DAY, Calendar
 from tidegauge.detector.months import month_effect
-from tidegauge.detector.rolling import Past, lagged, pick, rank_earlier
+from tidegauge.detector.rolling import Past, pick, rank_earlier
 from tidegauge.detector.verdicts import Floats, Mask
 
 _CYCLES = 8

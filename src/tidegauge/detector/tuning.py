@@ -25,7 +25,8 @@ class Tuning:
 
     @classmethod
     def of(cls, settings: object) -> Self:
-        return cls(**{f.name: getattr(settings, f.name, f.default) for f in fields(cls)})
+        names = [field.name for field in fields(cls) if hasattr(settings, field.name)]
+        return cls(**{name: getattr(settings, name) for name in names})
 
     @property
     def leniency(self) -> float:
