@@ -213,7 +213,7 @@ def _deviation(finding: Finding) -> str:
 def _next_step(incident: Incident | None) -> str:
     if incident is None:
         return "Mend the cause. Until then, a fault in this data would go unseen."
-    return incident.lead.advice or f"Run: tidegauge incidents show {incident.id}"
+    return story.advice(incident) or f"Run: tidegauge incidents show {incident.id}"
 
 
 def _outcome(incident: Incident | None) -> str:

@@ -15,6 +15,8 @@ class Problem:
     """None for the table's own check, which is a problem while it cannot run."""
     whole_run: bool = False
     """The run stopped before any table was checked, and `table` stands for its source."""
+    checked: bool = True
+    """This run looked at its table. Of the others, only a resolution is told."""
 
     @property
     def subject(self) -> str:

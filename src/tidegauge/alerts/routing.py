@@ -1,7 +1,7 @@
 """Which destinations hear of a problem."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from tidegauge.alerts.channels import open_channel
@@ -39,36 +39,44 @@ class Destination:
 
 @dataclass
 class Router:
+    only: list[list[Selection]] = field(default_factory=list)
+    """For every route: a problem must meet one selection of each list."""
+    never: list[Selection] = field(default_factory=list)
     destinations: dict[str, Destination] = field(default_factory=dict)
     _routes: list[tuple[Route, Destination]] = field(default_factory=list)
     _claimed: set[str] = field(default_factory=set)
 
-    @classmethod
-    def of(cls, routes: Iterable[Route]) -> "Router":
+    def add(self, route: Route) -> None:
         """Refuses faulty settings, and calls no service."""
-        router = cls()
-        for route in routes:
-            kind, settings = route.channel
-            channel = open_channel(kind, settings)
-            if channel.style == "ticket" and (route.digest or route.notify_success):
-                raise TidegaugeError(
-                    f"alerts: {kind} would open a ticket for each digest or notice of success. "
-                    "Send those to a chat, email or webhook route."
-                )
-            router._routes.append((route, router._destination(channel, route)))
-        return router
+        kind, settings = route.channel
+        channel = open_channel(kind, settings)
+        if channel.style == "ticket" and (route.digest or route.notify_success):
+            raise TidegaugeError(
+                f"alerts: {kind} would open a ticket for each digest or notice of success. "
+                "Send those to a chat, email or webhook route."
+            )
+        self._routes.append((route, self._destination(channel, route)))
 
-    def claim(self, channels: Iterable[str | None]) -> None:
-        """Takes the names that tables give as their `channel`."""
-        self._claimed |= {_bare(name) for name in channels if name}
-        for name in filter(None, channels):
+    def claim(self, channels: Collection[str]) -> None:
+        """Takes the names that tables give as their `channel`, and adds those destinations."""
+        self._claimed |= set(map(_bare, channels))
+        for name in channels:
             list(self._own(name))
 
     def knows(self, channel: str) -> bool:
         return any(self._own(channel))
 
+    @property
+    def has_digest(self) -> bool:
+        return any(route.digest for route, _ in self._routes)
+
     def route(self, problem: Problem) -> list[tuple[Route, Destination]]:
         """A table's own channel takes the place of the other routes to the same service."""
+        if problem.incident and (problem.incident.historical or problem.incident.caused_by):
+            return []
+        wanted = all(any(_meets(one, problem) for one in either) for either in self.only)
+        if not (wanted or problem.whole_run) or any(_meets(one, problem) for one in self.never):
+            return []
         own = list(self._own(problem.ownership.channel)) if problem.ownership.channel else []
         replaced = {route.channel[0] for route, _ in own}
         others = [
@@ -105,6 +113,10 @@ class Router:
 
 def covers(route: Route, problem: Problem) -> bool:
     return all(_about_table(route, problem))
+
+
+def _meets(selection: Selection, problem: Problem) -> bool:
+    return all(_about_table(selection, problem)) and all(_about_fault(selection, problem))
 
 
 def _wants(route: Route, problem: Problem) -> bool:

@@ -24,6 +24,8 @@ class Delivery:
     status: Literal["sent", "failed", "due"]
     """`due` is what a dry run or a pilot would have sent."""
     detail: str | None = None
+    reference: str | None = None
+    """What the service calls it, such as a ticket's key."""
 
 
 class Sender:
@@ -37,7 +39,7 @@ class Sender:
         self._pause = self.channel.pause
         for attempt in range(TRIES - 1):
             try:
-                return self.channel.send(message, envelope)
+                return self._try(message, envelope)
             except BusyError as error:
                 backoff = random.uniform(0.5, 1) * 2**attempt
                 wait = max(backoff if error.wait is None else error.wait, self.channel.pause)
@@ -45,12 +47,19 @@ class Sender:
                     raise
                 self._patience -= wait
                 sleep(wait)
-        return self.channel.send(message, envelope)
+        return self._try(message, envelope)
+
+    def _try(self, message: Message, envelope: Envelope) -> Receipt:
+        try:
+            return self.channel.send(message, envelope)
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            # One service's odd answer must not end the deliveries to the others.
+            raise DeliveryError(f"its answer made no sense ({type(error).__name__}).") from error
 
     def outcome(self, message: Message, receipt: Receipt) -> Delivery:
         detail = receipt.problem or receipt.note
         status: Literal["sent", "failed"] = "failed" if receipt.problem else "sent"
-        return Delivery(self.name, message, status, detail and redact(detail))
+        return Delivery(self.name, message, status, detail and redact(detail), receipt.reference)
 
     def once(self, message: Message, envelope: Envelope) -> Delivery:
         """For a message that no outbox keeps."""

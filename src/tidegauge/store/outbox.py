@@ -89,7 +89,7 @@ class Outbox:
         by_id = {id: Topic(**row) for id, row in self._saved.items()}
         self.topics = list(by_id.values())
         self.entries = [
-            Entry(**row | {"message": json.loads(row["message"]), "topic": by_id.get(row["topic"])})
+            Entry(json.loads(row.pop("message")), by_id.get(row.pop("topic")), **row)
             for row in rows
         ]
 

@@ -1,0 +1,232 @@
+"""tidegauge incidents"""
+
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import App, Parameter
+
+from tidegauge.cli.options import Many, Switch
+from tidegauge.errors import TidegaugeError
+from tidegauge.results import Kind, Severity, plain
+
+if TYPE_CHECKING:
+    from tidegauge.lifecycle import Action
+    from tidegauge.results import Incident
+    from tidegauge.store import Store
+
+incidents = App("incidents", help="List, show, acknowledge, mute, resolve and review incidents.")
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Place:
+    store: Annotated[str | None, Parameter(env_var="TIDEGAUGE_STORE")] = None
+    """A folder, a SQLite file or a URL. The config's, or .tidegauge/, if left out."""
+    config: Path | None = None
+    """The config file that names the store."""
+    environment: str | None = None
+    """Only this environment."""
+    format: Literal["text", "json"] = "text"
+    """What to print."""
+
+    def open(self) -> "Store":
+        from tidegauge.api import open_store
+
+        return open_store(self.store, self.config)
+
+    def print(self, value: Any, lines: list[str]) -> None:
+        from tidegauge.render.terminal import Screen
+
+        if self.format == "json":
+            print(json.dumps(plain(value), indent=2))
+        else:
+            Screen(sys.stdout).lines(lines, "", len(lines), indent=0)
+
+    def confirm(self, done: list["Action"]) -> None:
+        from tidegauge.lifecycle.describing import confirmation
+
+        self.print(done, confirmation(done))
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Filter(Place):
+    table: Many = None
+    """A table's name. Repeatable; takes `*` and unqualified names."""
+    kind: Kind | None = None
+    """Only incidents of this kind."""
+    min_severity: Severity = "low"
+    """Only incidents of at least this severity."""
+
+    def find(self, store: "Store", **options: Any) -> list["Incident"]:
+        from tidegauge.lifecycle import list_incidents
+
+        options |= {"kind": self.kind, "min_severity": self.min_severity}
+        return list_incidents(
+            store, table=self.table or (), environment=self.environment, **options
+        )
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Bulk(Filter):
+    all: Switch = False
+    """Every open incident that --table, --kind and --min-severity leave."""
+    note: str | None = None
+    """Why, for whoever looks later."""
+
+    def act(self, deed: str, ids: tuple[int, ...], *arguments: Any, **options: Any) -> None:
+        from tidegauge import lifecycle
+        from tidegauge.lifecycle.acting import can_accept
+
+        if bool(ids) == bool(self.all or self.table or self.kind):
+            raise TidegaugeError("Give either incidents' numbers, or --all, --table or --kind.")
+        with self.open() as store:
+            chosen = ids or [i.id for i in self.find(store) if deed != "accept" or can_accept(i)]
+            act = getattr(lifecycle, deed)
+            self.confirm(act(store, chosen, *arguments, note=self.note, **options))
+
+
+@incidents.default
+@incidents.command(name="list", sort_key=0)
+def list_(
+    *, state: Literal["open", "resolved", "all"] = "open", flags: Filter | None = None
+) -> None:
+    """List incidents: the open ones, worst first."""
+    from tidegauge.lifecycle.describing import listing
+
+    with (flags := flags or Filter()).open() as store:
+        found = flags.find(store, state=state)
+    flags.print(found, listing(found) or [f"No {'' if state == 'all' else state + ' '}incidents."])
+
+
+@incidents.command(sort_key=1)
+def show(id: int, /, *, flags: Place | None = None) -> None:
+    """Show one incident, with its findings and what was done about it."""
+    from tidegauge import lifecycle
+    from tidegauge.lifecycle.describing import account
+
+    with (flags := flags or Place()).open() as store:
+        incident, done = lifecycle.show(store, id), lifecycle.history(store, id)
+    flags.print(plain(incident) | {"actions": done}, account(incident, done))
+
+
+@incidents.command(alias="ack", sort_key=2)
+def acknowledge(*ids: int, flags: Bulk | None = None) -> None:
+    """End the reminders. Getting worse and recovering are still told."""
+    (flags or Bulk()).act("acknowledge", ids)
+
+
+@incidents.command(sort_key=3)
+def mute(*ids: int, until: str, flags: Bulk | None = None) -> None:
+    """Hold back alerts, of a relapse too.
+
+    Parameters
+    ----------
+    until
+        A date or time in the table's zone, or a length such as 3d.
+    """
+    (flags or Bulk()).act("mute", ids, until)
+
+
+@incidents.command(sort_key=4)
+def resolve(*ids: int, flags: Bulk | None = None) -> None:
+    """Close incidents. A fault that goes on opens another."""
+    (flags or Bulk()).act("resolve", ids)
+
+
+@incidents.command(sort_key=5)
+def accept(*ids: int, flags: Bulk | None = None) -> None:
+    """Take a changed schema, a changed past or a new level as right."""
+    (flags or Bulk()).act("accept", ids)
+
+
+@incidents.command(sort_key=6)
+def feedback(
+    verdict: Literal["false-alarm", "real", "new-normal"],
+    /,
+    *ids: int,
+    since: str | None = None,
+    flags: Bulk | None = None,
+) -> None:
+    """Say what incidents were, so that the detector learns.
+
+    Parameters
+    ----------
+    since
+        The date from which a new normal holds. The incident's start if left out.
+    """
+    (flags or Bulk()).act("feedback", ids, verdict.replace("-", "_"), since=since)
+
+
+@incidents.command(sort_key=7)
+def missed(
+    table: str,
+    /,
+    *,
+    on: str,
+    until: str | None = None,
+    column: str | None = None,
+    note: str | None = None,
+    flags: Place | None = None,
+) -> None:
+    """Record a fault that raised no incident, and keep its period out of the baseline."""
+    from tidegauge import lifecycle
+
+    with (flags := flags or Place()).open() as store:
+        about = {"column": column, "note": note, "environment": flags.environment}
+        flags.confirm(lifecycle.missed(store, table, on, until=until, **about))
+
+
+@incidents.command(sort_key=8)
+def reset(
+    table: str,
+    /,
+    *,
+    since: str,
+    column: str | None = None,
+    note: str | None = None,
+    flags: Place | None = None,
+) -> None:
+    """Start the baseline of a table, or of one column, from a date."""
+    from tidegauge import lifecycle
+
+    with (flags := flags or Place()).open() as store:
+        about = {"column": column, "note": note, "environment": flags.environment}
+        flags.confirm(lifecycle.reset(store, table, since, **about))
+
+
+@incidents.command(sort_key=9)
+def history(*, flags: Place | None = None) -> None:
+    """List what people have done, with the numbers that `undo` takes."""
+    from tidegauge import lifecycle
+    from tidegauge.lifecycle.describing import diary
+
+    with (flags := flags or Place()).open() as store:
+        done = lifecycle.history(store)
+    flags.print(done, diary(done) or ["Nobody has done anything yet."])
+
+
+@incidents.command(sort_key=10)
+def undo(number: int | None = None, /, *, flags: Place | None = None) -> None:
+    """Take back an action by its number, or the latest."""
+    from tidegauge import lifecycle
+    from tidegauge.lifecycle.describing import diary
+
+    with (flags := flags or Place()).open() as store:
+        undone = lifecycle.undo(store, number)
+    flags.print(undone, diary(undone))
+
+
+@incidents.command(sort_key=11)
+def review(*, days: int = 7, flags: Place | None = None) -> None:
+    """The week's incidents, with precision, recall and the noisiest monitors."""
+    from tidegauge import lifecycle
+    from tidegauge.lifecycle.describing import report
+
+    with (flags := flags or Place()).open() as store:
+        result = lifecycle.review(store, days, environment=flags.environment)
+    flags.print(result, report(result))

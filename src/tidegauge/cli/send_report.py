@@ -1,0 +1,165 @@
+"""tidegauge send-report"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+from cyclopts.validators import Number
+
+from tidegauge.cli.monitor import Unused, describe
+from tidegauge.cli.options import Many, Switch
+from tidegauge.errors import TidegaugeError, keep_secret
+
+
+@Parameter(name="*", group="Buckets")
+@dataclass(kw_only=True)
+class BucketFlags:
+    s3_bucket_name: str | None = None
+    gcs_bucket_name: str | None = None
+    azure_container_name: str | None = None
+    bucket_file_path: str = ""
+    """The path in the bucket that one of the three flags above names."""
+    s3_endpoint_url: str | None = None
+    """For a service that is like S3."""
+    aws_profile_name: str | None = None
+    aws_region_name: str | None = None
+    aws_access_key_id: str | None = None
+    aws_secret_access_key: str | None = None
+    aws_session_token: str | None = None
+    google_service_account_path: str | None = None
+    google_project_name: str | None = None
+    azure_connection_string: str | None = None
+    s3_acl: Unused = None
+    update_bucket_website: Unused = None
+
+    def urls(self) -> list[str]:
+        if self.s3_acl not in (None, "private") or self.update_bucket_website == "true":
+            raise TidegaugeError(
+                "tidegauge does not change who can read a bucket. Leave out --s3-acl and "
+                "--update-bucket-website, and set that up on the bucket itself."
+            )
+        named = {"s3": self.s3_bucket_name, "gs": self.gcs_bucket_name}
+        named["az"] = self.azure_container_name
+        return [f"{s}://{bucket}/{self.bucket_file_path}" for s, bucket in named.items() if bucket]
+
+    def clouds(self) -> dict[str, dict[str, Any]]:
+        keep_secret(self.aws_secret_access_key)
+        keep_secret(self.aws_session_token)
+        keep_secret(self.azure_connection_string)
+        options: dict[str, dict[str, Any]] = {
+            "s3": {
+                "endpoint_url": self.s3_endpoint_url,
+                "profile": self.aws_profile_name,
+                "key": self.aws_access_key_id,
+                "secret": self.aws_secret_access_key,
+                "token": self.aws_session_token,
+                "client_kwargs": self.aws_region_name and {"region_name": self.aws_region_name},
+            },
+            "gs": {"token": self.google_service_account_path, "project": self.google_project_name},
+            "az": {"connection_string": self.azure_connection_string},
+        }
+        return {s: {k: v for k, v in given.items() if v} for s, given in options.items()}
+
+
+@Parameter(name="*", group="Chat")
+@dataclass(kw_only=True)
+class ChatFlags:
+    slack_token: Annotated[str | None, Parameter(alias="-st")] = None
+    """A Slack bot token with files:write."""
+    slack_channel_name: Annotated[str | None, Parameter(alias="-ch")] = None
+    slack_webhook: Annotated[str | None, Parameter(alias="-sw")] = None
+    """Gets the link to --report-url, and no file."""
+    file_name: Annotated[str, Parameter(alias="--slack-file-name")] = "tidegauge-report.html"
+    """The attachment's name."""
+    report_url: str | None = None
+    """Where the report can be read, for the message to link to."""
+    disable: Literal["html_attachment"] | None = None
+    """Send only the link."""
+
+
+@Parameter(name="*", show=False)
+@dataclass(kw_only=True)
+class ElementaryFlags:
+    """The report comes from the store, so what Elementary needs to reach its tables is unused."""
+
+    profiles_dir: Annotated[Unused, Parameter(alias="-p")] = None
+    profile_target: Annotated[Unused, Parameter(alias="-t")] = None
+    project_profile_target: Unused = None
+    config_dir: Annotated[Unused, Parameter(alias="-c")] = None
+    target_path: Unused = None
+    include: Unused = None
+    disable_samples: Unused = None
+    disable_passed_test_metrics: Unused = None
+    exclude_elementary_models: Unused = None
+    dbt_quoting: Unused = None
+    quiet_logs: Switch = False
+
+
+def send_report(
+    *to: str,
+    store: Annotated[str | None, Parameter(env_var="TIDEGAUGE_STORE")] = None,
+    config: Path | None = None,
+    project_dir: Path | None = None,
+    environment: Annotated[str | None, Parameter(alias="--env")] = None,
+    table: Many = None,
+    days_back: Annotated[
+        int | None, Parameter(alias="-d", validator=Number(gte=1, lte=36500))
+    ] = None,
+    title: Annotated[str | None, Parameter(alias="--project-name")] = None,
+    select: str | None = None,
+    executions_limit: Annotated[int, Parameter(alias="-el", validator=Number(gte=1))] = 720,
+    buckets: BucketFlags | None = None,
+    chat: ChatFlags | None = None,
+    edr: ElementaryFlags | None = None,
+) -> int:
+    """Upload or mail the report. What it holds is chosen as for `report`.
+
+    Parameters
+    ----------
+    to
+        s3://BUCKET/PATH, gs://…, az://…, or a route of `alerts` by its name or channel.
+    """
+    from tidegauge import sharing
+    from tidegauge.alerts.flags import Flags
+    from tidegauge.api import DEFAULT_STORE, store_location
+    from tidegauge.config.load import find_config, load_config
+    from tidegauge.config.project import Config
+    from tidegauge.render.terminal import Screen
+    from tidegauge.store import Store
+
+    buckets, chat = buckets or BucketFlags(), chat or ChatFlags()
+    file = config or find_config(project_dir or Path())
+    loaded = load_config(file) if file else Config.model_construct()
+    loaded.report_url = chat.report_url or loaded.report_url
+    if project_dir and not (file or store):
+        store = str(project_dir / DEFAULT_STORE)
+    flags = Flags(
+        slack_webhook=chat.slack_webhook,
+        slack_token=chat.slack_token,
+        slack_channel_name=chat.slack_channel_name,
+    )
+    places = [*to, *buckets.urls()]
+    if flags != Flags():
+        places.append("slack")
+        loaded.alerts = [route for route in loaded.alerts if route.channel[0] != "slack"]
+    with Store(store_location(loaded, store), create=False) as opened:
+        deliveries = sharing.send_report(
+            opened,
+            places,
+            loaded,
+            flags=flags,
+            clouds=buckets.clouds(),
+            file_name=None if chat.disable else chat.file_name,
+            environment=environment,
+            tables=table or (),
+            days_back=days_back,
+            title=title,
+            select=select,
+            executions_limit=executions_limit,
+        )
+    for delivery in deliveries:
+        screen = Screen(sys.stderr if delivery.status == "failed" else sys.stdout)
+        screen.lines(describe(delivery), "", indent=0)
+    return 2 if any(delivery.status == "failed" for delivery in deliveries) else 0
