@@ -38,6 +38,7 @@ class Examination:
     now: float
     dry_run: bool = False
     recompute: bool = False
+    replay: bool = False
     outside: Outcome = field(default_factory=Outcome)
     memory: Memory = field(init=False)
     measured: list[Measured] = field(default_factory=list)
@@ -46,7 +47,8 @@ class Examination:
 
     def examine(self, recall: Callable[[], Memory]) -> TableResult:
         result, outcome = self._blank(), Outcome()
-        self.memory, self.is_live = recall(), not self.dry_run
+        self.memory = recall().for_replay() if self.replay else recall()
+        self.is_live = not (self.dry_run or self.replay)
         if self.job.relation:
             try:
                 outcome = self._judge(self._describe(), result)
@@ -114,10 +116,7 @@ class Examination:
         result.as_of, last = as_instant(as_of), self.memory.state.as_of
         # Two runs that start together take turns, and the second may have the earlier time.
         if last is not None and as_of < last - (600 if self.as_of is None else 0):
-            self.memory, self.is_live = (
-                Memory(self.memory.identity, lessons=self.memory.lessons),
-                False,
-            )
+            self.memory, self.is_live = self.memory.for_replay(), False
             result.notes.append("This is earlier than the last run, so nothing was stored.")
         elif last is not None:
             as_of = max(as_of, last)

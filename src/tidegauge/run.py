@@ -34,10 +34,16 @@ class Request:
     as_of: AsOf = None
     dry_run: bool = False
     recompute: bool = False
+    replay: bool = False
+    """Judge all history afresh, and store nothing."""
     outside: dict[str, Outcome] = field(default_factory=dict)
     """Findings from elsewhere, by table."""
     lineage: Lineage | None = None
     progress: Callable[[int, int, str], None] = lambda done, total, label: None
+
+    @property
+    def records(self) -> bool:
+        return not (self.dry_run or self.replay)
 
 
 def run_checks(config: Config, store: "Store | None", request: Request) -> Run:
@@ -50,7 +56,7 @@ def run_checks(config: Config, store: "Store | None", request: Request) -> Run:
     run = Run(as_instant(as_of), [], config.environment)
     with ExitStack() as stack:
         jobs = _jobs(config, store, request, stack)
-        if store and not request.dry_run:
+        if store and request.records:
             from tidegauge.store.records import start_run
 
             start_run(store, run)
@@ -67,9 +73,9 @@ def run_checks(config: Config, store: "Store | None", request: Request) -> Run:
     run.tables.sort(key=lambda table: table.name)
     if request.as_of == "latest":
         run.as_of = max((t.as_of for t in run.tables if t.as_of and t.time), default=run.as_of)
-    _number_unstored(run, negative=store is not None)
+    _number_unstored(run, negative=store is not None and not request.replay)
     linked = link(run, request.lineage)
-    if store and not request.dry_run:
+    if store and request.records:
         from tidegauge.store.incidents import save_links
         from tidegauge.store.records import finish_run
 
@@ -98,7 +104,7 @@ def _check_table(
     key = config.environment, job.engine.identity if job.engine else "", job.name
     outside = request.outside.get(job.name, Outcome())
     examination = Examination(
-        job, config, request.as_of, now, request.dry_run, request.recompute, outside
+        job, config, request.as_of, now, request.dry_run, request.recompute, request.replay, outside
     )
     try:
         if store is None or job.engine is None:

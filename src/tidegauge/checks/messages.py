@@ -175,7 +175,7 @@ def _strength(finding: Finding, line: Line, novelty: str | None) -> Strength:
     if finding.unit == "rate":
         gross = change >= (0.1 if metric.defect else 0.5)
     else:
-        gross = change >= (0.4 if metric is ROW_COUNT else 4) * abs(finding.expected)
+        gross = change >= (0.25 if metric is ROW_COUNT else 4) * abs(finding.expected)
     # A classic method's limit is the user's own.
     asked = line.monitor.judging.method != "auto"
     return "high" if gross or asked or beyond >= 2 else "medium" if beyond >= 1.3 else "low"

@@ -67,7 +67,8 @@ class _Report:
         outcome.episodes += episodes
         outcome.learned |= not line.bounded and bool(line.judged.any())
         if line.monitor.metric is not VALUE_SHARE or line.judged.any():
-            outcome.evaluations.append(self._evaluation(line, newest))
+            if newest not in line.explained:
+                outcome.evaluations.append(self._evaluation(line, newest))
             outcome.series.append(
                 Series(
                     *(watch.id, line.key, title_of(line), line.monitor.metric.unit),
@@ -87,8 +88,6 @@ class _Report:
         settling = column in measured.state.maturing
         if error := measured.collected.errors.get(line.monitor.key):
             result.status, result.reason = "error", error
-        elif newest in line.explained:
-            result.status, result.reason = "skipped", "another finding explains it"
         elif (newest < len(line.values) - 1 and not settling) or (
             np.isnan(line.values[newest]) and not line.judged[newest]
         ):

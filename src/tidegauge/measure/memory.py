@@ -82,6 +82,10 @@ class Memory:
     lessons: list[Lesson] = field(default_factory=list)
     history: Callable[[str, Buckets], Values] = lambda watch, buckets: {}
 
+    def for_replay(self) -> "Memory":
+        """What was measured and taught, without what was concluded."""
+        return Memory(self.identity, lessons=self.lessons, history=self.history)
+
     @property
     def open_keys(self) -> set[FindingKey]:
         return {finding.key for incident in self.incidents for finding in incident.findings}

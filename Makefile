@@ -1,0 +1,40 @@
+# Needs only Python 3.11+ and make. uv does the rest, and is installed here if it is missing.
+PYTHON ?= python3
+UV := $(shell command -v uv 2>/dev/null || echo .tools/uv/bin/uv)
+FULL := --all-extras --all-groups
+SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
+
+.PHONY: demo test test-engines servers lint bench
+
+demo: $(UV)
+	$(UV) run --quiet --no-dev tidegauge demo
+
+test: $(UV)
+	$(UV) run --quiet pytest -q -n auto
+
+# Starts databases, emulators, dbt and a browser on loopback.
+test-engines: $(UV) servers .tools/dbt/bin/dbt
+	$(UV) run --quiet $(FULL) pytest -q -m servers -n 2 --dist loadgroup
+
+servers:
+	@missing=$$(for package in postgresql mariadb-server default-jre-headless chromium openssl; do \
+		dpkg -s $$package >/dev/null 2>&1 || echo $$package; done); \
+	[ -z "$$missing" ] || { $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
+		apt-get install -qq -y --no-install-recommends $$missing >/dev/null; }
+
+lint: $(UV)
+	$(UV) run --quiet $(FULL) ruff check .
+	$(UV) run --quiet $(FULL) ruff format --check .
+	$(UV) run --quiet $(FULL) mypy
+	$(UV) run --quiet $(FULL) lint-imports
+
+bench: $(UV)
+	$(UV) run --quiet $(FULL) python -m benchmarks $(ONLY)
+
+.tools/dbt/bin/dbt: | $(UV)
+	$(UV) venv --quiet --clear .tools/dbt
+	$(UV) pip install --quiet --python .tools/dbt 'dbt-core<1.12' dbt-duckdb dbt-postgres
+
+.tools/uv/bin/uv:
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet --disable-pip-version-check uv
