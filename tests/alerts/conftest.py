@@ -1,7 +1,9 @@
 import pytest
 
 from tests.alerts import fakes
+from tests.alerts.scenes import Scene
 from tidegauge.alerts import sending
+from tidegauge.store import Store
 
 
 @pytest.fixture(autouse=True)
@@ -28,3 +30,9 @@ def start():
 @pytest.fixture
 def hook(start):
     return start(fakes.Webhook)
+
+
+@pytest.fixture
+def scene(hook):
+    with Store("store") as store:
+        yield Scene(store, routes=[hook.route])

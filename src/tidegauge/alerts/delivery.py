@@ -13,7 +13,7 @@ from tidegauge.alerts.failures import BusyError, DeliveryError, RefusedError
 from tidegauge.alerts.message import Message
 from tidegauge.alerts.routing import Destination
 from tidegauge.alerts.sending import Delivery, Sender
-from tidegauge.store.outbox import Outbox
+from tidegauge.store.outbox import Outbox, Sent
 
 GIVE_UP_SECONDS = 7 * 86400
 # One failure may be the message's fault. Two in a row are the channel's.
@@ -48,10 +48,12 @@ class Courier:
             if wait > 0 or self._failures >= MOST_FAILURES:
                 asked = f"it asked for {wording.duration(wait + 1)} more of quiet."
                 reason = asked if wait > 0 else "not tried, since the channel is failing."
-                deliveries.append(self._waits(message, reason))
+                deliveries.append((batch, self._waits(message, reason)))
             elif self._held.isdisjoint(topic.id for topic in batch.topics):
-                deliveries.append(self._send(sender, batch, message))
-        return deliveries
+                deliveries.append((batch, self._send(sender, batch, message)))
+        waiting = {entry.id for entry in self.outbox.entries}
+        self.outbox.note([_logged(*pair, waiting) for pair in deliveries])
+        return [delivery for _, delivery in deliveries]
 
     def _batches(self) -> Iterator[Batch]:
         yield from batches.tried(self.outbox.entries)
@@ -114,3 +116,12 @@ class Courier:
         return Delivery(
             self.destination.name, message, "failed", f"{reason} It waits for the next run."
         )
+
+
+def _logged(batch: Batch, delivery: Delivery, waiting: set[str]) -> Sent:
+    message, ids = delivery.message, {entry.message["incident"] for entry in batch.entries}
+    sent = Sent(delivery.destination, message.event, message.about, sorted(ids - {None}), "sent")
+    if delivery.status == "failed":
+        sent.status = "waiting" if batch.entries[0].id in waiting else "failed"
+    sent.detail = delivery.detail
+    return sent

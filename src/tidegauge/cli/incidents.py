@@ -111,7 +111,8 @@ def show(id: int, /, *, flags: Place | None = None) -> None:
 
     with (flags := flags or Place()).open() as store:
         incident, done = lifecycle.show(store, id), lifecycle.history(store, id)
-    flags.print(plain(incident) | {"actions": done}, account(incident, done))
+        told = lifecycle.deliveries(store, incident=id)
+    flags.print(plain(incident) | {"actions": done, "alerts": told}, account(incident, done, told))
 
 
 @incidents.command(alias="ack", sort_key=2)

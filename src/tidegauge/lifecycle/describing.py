@@ -9,6 +9,7 @@ from tidegauge.lifecycle.reviewing import Review
 from tidegauge.render import story
 from tidegauge.results import Incident
 from tidegauge.store.feedback import Action
+from tidegauge.store.outbox import Sent
 
 _DEEDS = {
     "acknowledge": "Acknowledged",
@@ -32,7 +33,7 @@ def listing(incidents: Sequence[Incident], verdicts: Mapping[int, str] | None = 
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
 
-def account(incident: Incident, done: Sequence[Action]) -> list[str]:
+def account(incident: Incident, done: Sequence[Action], told: Sequence[Sent]) -> list[str]:
     facts: dict[str, Sequence[str]] = {
         "Table": [incident.table],
         "State": [f"{incident.state}{_standing(incident, {})}"],
@@ -44,6 +45,11 @@ def account(incident: Incident, done: Sequence[Action]) -> list[str]:
         "Affects": [", ".join(incident.downstream)],
         "Next": [story.advice(incident) or ""],
         "Rows": (incident.lead.sql or "").splitlines(),
+        "Alerts": [
+            f"{story.instant(one.at)}  {one.destination}: {one.event}, {one.status}"
+            + (f". {one.detail}" if one.detail else "")
+            for one in reversed(told[:10])
+        ],
         "Actions": diary(done),
     }
     return [f"#{incident.id} {incident.title}"] + [

@@ -1,7 +1,7 @@
 """Finds incidents, tables and what was done about them."""
 
 from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Row, select
@@ -14,6 +14,7 @@ from tidegauge.results import SEVERITIES, Incident, Kind, Severity
 from tidegauge.store import Store
 from tidegauge.store.feedback import Action, actions, load_actions
 from tidegauge.store.incidents import load_incidents
+from tidegauge.store.outbox import Sent, load_log, log
 from tidegauge.store.schema import incidents, tables
 
 Ids = int | Sequence[int]
@@ -53,6 +54,18 @@ def history(store: Store, id: int | None = None) -> list[Action]:
     """What people did about one incident, or about anything. Oldest first."""
     with store.reading() as connection:
         return load_actions(connection, *([] if id is None else [actions.c.incident_id == id]))
+
+
+def deliveries(
+    store: Store, *, days: int = 7, environment: str | None = None, incident: int | None = None
+) -> list[Sent]:
+    """The messages of the last days, or all that told of one incident. Newest first."""
+    where = [] if environment is None else [log.c.environment == environment]
+    if incident is None:
+        where.append(log.c.at > datetime.now(UTC) - timedelta(days=days))
+    with store.reading() as connection:
+        found = load_log(connection, *where)
+    return [sent for sent in found if incident is None or incident in sent.incidents]
 
 
 def find_incidents(connection: Connection, ids: Ids) -> list[Incident]:

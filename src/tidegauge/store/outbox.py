@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 from uuid import uuid4
 
@@ -11,9 +12,9 @@ import sqlalchemy as sa
 
 from tidegauge.results import Severity
 from tidegauge.store import Store
-from tidegauge.store.schema import metadata
+from tidegauge.store.schema import Instant, Json, Words, metadata
 
-KEPT_SECONDS = 30 * 86400
+KEPT = timedelta(days=90)
 
 topics = sa.Table(
     "alert_topics",
@@ -21,7 +22,7 @@ topics = sa.Table(
     sa.Column("id", sa.String(32), primary_key=True),
     sa.Column("environment", sa.Text, nullable=False),
     sa.Column("destination", sa.String(32), nullable=False, index=True),
-    sa.Column("subject", sa.Text, nullable=False),
+    sa.Column("subject", Words, nullable=False),
     sa.Column("severity", sa.Text, nullable=False),
     sa.Column("told_at", sa.Double, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
@@ -41,6 +42,20 @@ outbox = sa.Table(
     sa.Column("queued_at", sa.Double, nullable=False),
     sa.Column("batch", sa.String(32)),
     sa.Column("not_before", sa.Double),
+)
+log = sa.Table(
+    "alert_log",
+    metadata,
+    sa.Column("position", sa.Integer, primary_key=True),
+    sa.Column("environment", sa.Text, nullable=False),
+    sa.Column("destination", sa.String(32), nullable=False),
+    sa.Column("at", Instant, nullable=False, index=True),
+    sa.Column("name", Words, nullable=False),
+    sa.Column("event", sa.Text, nullable=False),
+    sa.Column("about", sa.Text, nullable=False),
+    sa.Column("incidents", Json, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("detail", Words),
 )
 
 
@@ -77,6 +92,29 @@ class Entry:
     id: str = field(default_factory=new_id)
 
 
+@dataclass
+class Sent:
+    """What became of one message, for people to look up."""
+
+    destination: str
+    event: str
+    about: str
+    incidents: list[int]
+    status: Literal["sent", "failed", "waiting"]
+    detail: str | None = None
+    at: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def incident(self) -> int | None:
+        return self.incidents[0] if len(self.incidents) == 1 else None
+
+
+def load_log(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> list[Sent]:
+    """Newest first."""
+    rows = connection.execute(sa.select(log).where(*where).order_by(log.c.position.desc()))
+    return [Sent(r.name, r.event, r.about, r.incidents, r.status, r.detail, r.at) for r in rows]
+
+
 class Outbox:
     """One destination's share. It is read once, so hold the store's lock on alerts throughout."""
 
@@ -105,7 +143,7 @@ class Outbox:
             self._save(connection, self.topics)
             if rows:
                 connection.execute(outbox.insert(), rows)
-            over = (topics.c.state == "closed") & (topics.c.told_at < now - KEPT_SECONDS)
+            over = (topics.c.state == "closed") & (topics.c.told_at < now - KEPT.total_seconds())
             connection.execute(topics.delete().filter_by(**self._owner).where(over))
         self.entries += entries
 
@@ -123,6 +161,15 @@ class Outbox:
             self._save(connection, changed)
         gone = {entry.id for entry in entries}
         self.entries = [entry for entry in self.entries if entry.id not in gone]
+
+    def note(self, outcomes: Sequence[Sent]) -> None:
+        """Logs a run's messages, in place of those that were waiting."""
+        rows = [vars(sent) | {"name": sent.destination} | self._owner for sent in outcomes]
+        stale = (log.c.status == "waiting") | (log.c.at < datetime.now(UTC) - KEPT)
+        with self._store.transaction() as connection:
+            connection.execute(log.delete().filter_by(**self._owner).where(stale))
+            if rows:
+                connection.execute(log.insert(), rows)
 
     def _read(self, connection: sa.Connection, table: sa.Table, order: str) -> list[dict[str, Any]]:
         columns = (c for c in table.c if c.name not in (*self._owner, "position"))
