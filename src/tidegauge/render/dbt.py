@@ -132,7 +132,7 @@ def _named(node: str, assets: dict[str, Asset]) -> tuple[str, str] | None:
     """The name and table of a result that counts as a test."""
     prefix, kind, rest = node.split(".", 2)
     if prefix == CHECK and rest in assets:
-        return f"tidegauge {kind}", assets[rest].key
+        return f"{kind} checks", assets[rest].key
     if not (asset := assets.get(node)) or asset.type in BUILDS or asset.details.get("honoured"):
         return None
     if asset.type == "source":

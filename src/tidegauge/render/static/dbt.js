@@ -1,8 +1,18 @@
+// The catalogue shows only its first matches: laying out thousands of rows would stall the page.
+document.getElementById("catalogue-search")?.addEventListener("input", ({ target }) => {
+  const words = target.value.toLowerCase().split(/\s+/);
+  let room = 200;
+  for (const row of [...document.getElementById("dbt-entries").rows]) {
+    const text = row.words ??= row.textContent.toLowerCase();
+    row.hidden = !(words.every((word) => text.includes(word)) && room-- > 0);
+  }
+});
+
 // The lineage graph: the whole of a small project, or the nearest relatives of one node.
 (() => {
   const data = document.getElementById("lineage-data");
   if (!data) return;
-  const MOST = 80, WIDEST = 14, WIDTH = 168, HEIGHT = 40, ACROSS = 212, DOWN = 50, EDGE = 14;
+  const MOST = 80, WIDEST = 14, WIDTH = 168, HEIGHT = 40, ACROSS = 206, DOWN = 50, EDGE = 14;
   const [input, names, all, caption, link, canvas, svg] =
     ["input", "datalist", "button", "[role=status]", "a", ".canvas", "svg"]
       .map((selector) => data.parentElement.querySelector(selector));
@@ -89,7 +99,7 @@
         class: `node ${node.status}${node === chosen ? " chosen" : ""}`,
         transform: `translate(${x} ${y})`, tabindex: 0, role: "button",
       });
-      const short = node.name.length > 22 ? `${node.name.slice(0, 10)}…${node.name.slice(-11)}` : node.name;
+      const short = node.name.length > 20 ? `${node.name.slice(0, 9)}…${node.name.slice(-10)}` : node.name;
       add(box, "title", {}, node.name);
       add(box, "rect", { width: WIDTH, height: HEIGHT, rx: 7 });
       add(box, "text", { x: 9, y: 17 }, short);
