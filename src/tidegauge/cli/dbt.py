@@ -2,14 +2,63 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import App, Parameter
 
 from tidegauge import wording
-from tidegauge.cli.options import DbtFlags, Switch
+from tidegauge.cli.monitor import AlertFlags, monitor
+from tidegauge.cli.options import DbtFlags, RunFlags, Settings, Switch
+from tidegauge.errors import TidegaugeError
 
 dbt = App("dbt", help="Run dbt and then monitor, or import Elementary's settings.")
+
+
+@dbt.default
+def run(
+    *arguments: str,
+    executable: Annotated[str, Parameter(name="--dbt")] = "dbt",
+    alerts: AlertFlags | None = None,
+    pilot: Annotated[Switch, Parameter(group="Alerts")] = False,
+    report_url: Annotated[str | None, Parameter(group="Alerts")] = None,
+    settings: Settings | None = None,
+    flags: RunFlags | None = None,
+    fail_on: Annotated[Literal["fail", "warn", "never"], Parameter(group="This run")] = "never",
+) -> int:
+    """Run dbt, record its artifacts and then monitor, even when dbt fails.
+
+    Parameters
+    ----------
+    arguments
+        What to pass to dbt, after `--`, such as `-- build --target prod`.
+    executable
+        The dbt program.
+    pilot
+        Check and record, show what would go, and send nothing.
+    report_url
+        Where the report is published, for alerts to link to.
+    fail_on
+        The least status that exits with 1. If dbt fails, so does this command.
+    """
+    from tidegauge.dbt.running import run_dbt
+
+    flags = flags or RunFlags()
+    if not arguments:
+        raise TidegaugeError("Say what dbt should do, such as `tidegauge dbt -- build`.")
+    if flags.dry_run:
+        raise TidegaugeError("dbt would really run. For a dry run, use `tidegauge monitor`.")
+    ran = run_dbt(arguments, executable, quiet=flags.format != "text")
+    status = monitor(
+        str(ran.project),
+        alerts=alerts,
+        pilot=pilot,
+        report_url=report_url,
+        settings=settings,
+        flags=flags,
+        fail_on=fail_on,
+        dbt=DbtFlags(select=ran.select, dbt_target=ran.target, profiles_dir=ran.profiles_dir),
+    )
+    return max(status, ran.status)
 
 
 @dbt.command(name="import")

@@ -25,6 +25,8 @@ from tidegauge.results import Run
 if TYPE_CHECKING:
     from tidegauge.store import Store
 
+_EXPECTS_ROWS = {"static", "freshness", "deadline", "checks", "row_count"}
+
 
 class Project:
     def __init__(
@@ -66,13 +68,11 @@ class Project:
 
     @cached_property
     def config(self) -> Config:
-        given, static = self._given(), self._static()
+        given = self._given()
         tables = dict(given.tables)
         for node in self.nodes:
             translation = self.translations[node.id]
-            settings = table_settings(
-                node, self.manifest, self.target, translation, node.id in static
-            )
+            settings = table_settings(node, self.manifest, self.target, translation)
             tables[node.key] = (
                 merged(settings, tables[node.key]) if node.key in tables else settings
             )
@@ -84,6 +84,10 @@ class Project:
         changes = {"source": source, "sources": sources, "tables": tables}
         config = given.model_copy(update=changes | {"environment": environment})
         config._folder, config._overrides = self._base.folder, self._base.overrides
+        seeded = self._seeded()
+        for key in (node.key for node in self.nodes if node.id in seeded):
+            if _EXPECTS_ROWS.isdisjoint(config.settings_for(key).model_fields_set):
+                tables[key] = tables[key].model_copy(update={"static": True})
         return config
 
     def _given(self) -> Config:
@@ -100,7 +104,7 @@ class Project:
         configs = [with_sql_filled(config, config.folder, fill) for config in configs]
         return merged(*configs) if configs[1:] else configs[0]
 
-    def _static(self) -> set[str]:
+    def _seeded(self) -> set[str]:
         """Seeds, and what is built from seeds alone: no load is due, so none can be late."""
         nodes = self.manifest.nodes
         static = {key for key, node in nodes.items() if node.type == "seed"}

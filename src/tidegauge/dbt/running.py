@@ -25,7 +25,7 @@ class Ran:
     status: int
     project: Path
     target: str | None
-    profiles_dir: str | None
+    profiles_dir: Path | None
     select: list[str]
     """What dbt ran, if it was told to run only a part."""
 
@@ -67,8 +67,9 @@ def failure(folder: Folder) -> str | None:
 def _flags(arguments: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("-t", "--target", nargs="?")
-    for flag in ("--project-dir", "--profiles-dir", "--target-path", "--profile"):
+    for flag in ("--project-dir", "--target-path", "--profile"):
         parser.add_argument(flag, nargs="?")
+    parser.add_argument("--profiles-dir", nargs="?", type=Path)
     return parser.parse_known_args(arguments)[0]
 
 

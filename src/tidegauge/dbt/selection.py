@@ -17,7 +17,8 @@ def choose(manifest: Manifest, select: Sequence[str], exclude: Sequence[str]) ->
     """The tables that the selectors name. A space is `or`, a comma `and`."""
     wanted = set(manifest.nodes) if not select else set()
     for word in " ".join(select).split():
-        if not (found := _word(manifest, word)):
+        # Ids come from dbt's results, which also list what has no table, such as saved queries.
+        if not (found := _word(manifest, word)) and not word.startswith("id:"):
             tags = (f"tag:{tag}" for node in manifest.shown for tag in node.tags)
             hint = suggest(word, [*(node.key for node in manifest.shown), *tags])
             raise TidegaugeError(f'--select "{word}" matches nothing in the dbt project. {hint}')

@@ -1,7 +1,6 @@
 """A table's settings: what dbt knows of it, then Elementary's tests, then `meta.tidegauge`."""
 
 from functools import partial, reduce
-from glob import glob
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -25,8 +24,6 @@ from tidegauge.engines.sql import parse_expression
 from tidegauge.errors import TidegaugeError
 
 S = TypeVar("S", bound=TableSettings)
-
-_LARGEST_SQL = 10_000_000
 
 
 def filler(manifest: Manifest, target: Target, node: Node | None = None) -> Fill:
@@ -53,13 +50,10 @@ def filler(manifest: Manifest, target: Target, node: Node | None = None) -> Fill
 
 
 def table_settings(
-    node: Node, manifest: Manifest, target: Target, translation: Translation, static: bool
+    node: Node, manifest: Manifest, target: Target, translation: Translation
 ) -> TableSettings:
-    """`static` says that all its rows come from seeds."""
     fill = filler(manifest, target, node)
     own = _from_dbt(node, manifest)
-    if static:
-        own["freshness"] = False
     limits = _source_freshness(node, target.dialect, translation.notes)
     native = mapping(node.meta.get("tidegauge"))
     columns = {
@@ -161,14 +155,15 @@ def with_sql_filled(settings: S, folder: Path, fill: Fill) -> S:
 def _filled_test(test: SqlTest, folder: Path, fill: Fill) -> list[SqlTest]:
     if test.file is None:
         return [test.model_copy(update={"sql": fill(test.sql)})]
-    matching = sorted(glob(test.file, root_dir=folder, recursive=True))  # noqa: PTH207
-    files = [folder.absolute() / name for name in matching or [test.file]]
+    from tidegauge.rules.declared import LARGEST_TEST
+    from tidegauge.rules.declared import _files as files_at
+
     return [
         test.model_copy(
-            update={"file": None, "sql": fill(read_text(file, _LARGEST_SQL))}
+            update={"file": None, "sql": fill(read_text(file, LARGEST_TEST))}
             | {"name": test.name or file.stem}
             if file.suffix.lower() == ".sql" and file.is_file()
             else {"file": str(file)}
         )
-        for file in files
+        for file in files_at(folder.absolute(), test.file)
     ]

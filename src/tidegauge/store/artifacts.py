@@ -161,7 +161,8 @@ def last_invocation(
     if until is not None:
         query = query.where(invocations.c.at <= until)
     with store.reading() as connection:
-        return connection.scalar(query.filter_by(key=key) if key else query)
+        found: str | None = connection.scalar(query.filter_by(key=key) if key else query)
+    return found
 
 
 def save_catalogue(
