@@ -44,7 +44,7 @@ def drift(
     """Where the level has moved for weeks, far more than it used to; and that limit."""
     calendar = batch.calendar
     span = _DRIFT_DAYS * calendar.per_day if calendar.step <= DAY else _DRIFT_BUCKETS
-    levels = Past(~np.isnan(reach) & batch.known)
+    levels = Past(~np.isnan(ahead.spread + reach) & batch.known)
     level = ahead.level if calendar.per_day == 1 else levels.mean(ahead.level, 3 * calendar.per_day)
     home = lagged(levels.mean(level, span), span)
     moved = level - home

@@ -70,7 +70,8 @@ def forecast(batch: Batch, scale: Scale, scaled: Floats) -> Forecast:
     few = np.arange(size.shape[1]) < 12
     typical = errors.quantile(size, batch.reach(4 * level_points(batch) + 4), 0.7 - 0.2 * few)
 
-    outlier = _outliers(stray, carried, np.fmax(_JUMP * typical, _LEAST_JUMP)) & ~batch.trusted
+    jump = np.fmax(_JUMP * typical, _LEAST_JUMP)
+    outlier = _outliers(stray, carried, jump) & ~batch.trusted
     after_outlier = past.last(outlier.astype(float)) > 0
     carried[after_outlier] = 0
     ordinary = erred & ~outlier
@@ -82,9 +83,11 @@ def forecast(batch: Batch, scale: Scale, scaled: Floats) -> Forecast:
 
     centre = steady + carried + season.effect
     spread = _spread(batch, errors, size, typical, scale.stretch(centre))
-    low, high = _plausible(
-        batch, season, centre, carried, np.where(ordinary, scaled, np.nan), slope
-    )
+    # The last error may not carry over, and what the slot held lately may come back.
+    down, up = _precedents(batch, np.where(ordinary, scaled, np.nan), centre, slope, jump)
+    low = centre - np.fmax(np.maximum(carried, 0) + season.below, down)
+    high = centre + np.fmax(np.maximum(-carried, 0) + season.above, up)
+    low = np.where(season.closed, np.minimum(low, 0), low)
     error = np.where(erred & ~(outlier & after_outlier), scaled - centre, np.nan)
     return Forecast(centre, low, high, spread, season.effect, season.closed, level, error)
 
@@ -129,18 +132,16 @@ def _outliers(stray: Floats, carried: Floats, limit: Floats) -> Mask:
     return outlier
 
 
-def _plausible(
-    batch: Batch, season: Season, centre: Floats, carried: Floats, ordinary: Floats, slope: Floats
+def _precedents(
+    batch: Batch, ordinary: Floats, centre: Floats, slope: Floats, jump: Floats
 ) -> tuple[Floats, Floats]:
-    """The last error may not carry over, and what the slot held lately may come back."""
-    cycle = batch.calendar.cycle
-    low = centre - np.maximum(carried, 0) - season.below
-    high = centre - np.minimum(carried, 0) + season.above
+    """How far the slot's last values pull the range down and up. A shift ago, they do not."""
+    cycle, down, up = batch.calendar.cycle, np.zeros(centre.shape), np.zeros(centre.shape)
     if cycles := batch.repeats(3, cycle):
         for n, precedent in enumerate(pick(ordinary, batch.calendar.back(cycle, cycles)), 1):
-            toward = centre + _PRECEDENT * (precedent + n * cycle * slope - centre)
-            low, high = np.fmin(low, toward), np.fmax(high, toward)
-    return np.where(season.closed, np.minimum(low, 0), low), high
+            pull = precedent + n * cycle * slope - centre
+            down, up = np.fmax(down, -pull), np.fmax(up, pull)
+    return _PRECEDENT * np.minimum(down, jump), _PRECEDENT * np.minimum(up, jump)
 
 
 def _spread(batch: Batch, errors: Past, size: Floats, typical: Floats, stretch: Floats) -> Floats:
@@ -151,7 +152,7 @@ def _spread(batch: Batch, errors: Past, size: Floats, typical: Floats, stretch: 
     calendar, window = batch.calendar, _long_window(batch)
     capped = np.minimum(size, np.where(errors.count < 4, 0.2, 3 * typical))
     usual = (typical + 1.25 * errors.mean(capped, window)) / 2
-    recent = 1.6 * errors.median(size.astype(np.float32), level_points(batch))
+    recent = 1.6 * errors.median(capped.astype(np.float32), level_points(batch))
     spread = np.maximum(usual, usual + _RECENT * (recent - usual))
     stride = calendar.cycle if calendar.per_day == 1 else calendar.per_day
     if calendar.step <= DAY and (times := batch.repeats(12, stride)):

@@ -21,6 +21,7 @@ _LEAST_SHARE, _LEAST_RATE, _LEAST_OF_EXTREME = 0.11, 0.03, 0.5
 _STEADY = 10
 _PADDING = 0.35
 """The share of the least change that is added to the noise."""
+_UPK = 1.1
 _SKEW = 0.25
 _RESTING = 0.5
 """A series rests at weekends if it falls below this share of a working day."""
@@ -79,10 +80,11 @@ def _noise(batch: Batch, scale: Scale, ahead: Forecast) -> tuple[Floats, Floats]
     spreads = np.where(batch.crowded, _SPREADS_IN_CROWD, _SPREADS + isinstance(scale, Linear))
     unfamiliar = np.where(batch.calendar.near_holiday, _NEAR_HOLIDAY, 1)
     noise = spreads * unfamiliar * ahead.spread * _thinness(batch)
-    below, above = ahead.centre - ahead.low + noise, ahead.high - ahead.centre + noise
+    rise = noise
     if isinstance(scale, Logarithmic):
         # A noisy series halves more readily than it doubles.
-        above = np.where(batch.crowded, above, np.log1p(1.1 * _SKEW * above) / _SKEW)
+        rise = np.where(batch.crowded, noise, np.log1p(_UPK * _SKEW * noise) / _SKEW)
+    below, above = ahead.centre - ahead.low + noise, ahead.high - ahead.centre + rise
 
     window = batch.reach(64 if batch.calendar.per_day == 1 else 512)
     if batch.crowded.any():

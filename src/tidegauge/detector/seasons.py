@@ -66,7 +66,7 @@ def season_of(batch: Batch, scaled: Floats) -> Season:
     if DAY % calendar.step == 0 and (month := month_effect(batch, offset - effect, with_cycle)):
         special = (month.effect != 0) | (month.below > 0) | (month.above > 0)
         effect, below, above = effect + month.effect, below + month.below, above + month.above
-    return Season(effect, below, above, unseen, _closed(calendar, scaled, cycles), special)
+    return Season(effect, below, above, unseen, _closed(batch, scaled, cycles), special)
 
 
 def _day_level(calendar: Calendar, scaled: Floats) -> Floats:
@@ -110,8 +110,10 @@ def _nearest(options: Floats, target: Floats) -> Floats:
     return np.asarray(options[::-1][best, np.arange(len(target))])
 
 
-def _closed(calendar: Calendar, scaled: Floats, cycles: int) -> Mask:
+def _closed(batch: Batch, scaled: Floats, cycles: int) -> Mask:
+    """Zeros that were not learned from, as those of a long outage, count against it."""
     if not (scaled == 0).any():
         return np.zeros(scaled.shape, bool)
-    lately = np.stack(pick(scaled, calendar.back(calendar.cycle, min(cycles, 5))))
-    return np.asarray(2 * (lately == 0).sum(axis=0) > (~np.isnan(lately)).sum(axis=0))
+    votes = np.where(batch.learnable, np.where(scaled == 0, 1.0, -1.0), np.nan)
+    lately = pick(votes, batch.calendar.back(batch.calendar.cycle, min(cycles, 5)))
+    return np.asarray(np.nansum(lately, axis=0) > 0)
