@@ -104,7 +104,9 @@ def _with_lasting_change(
 
     shifts = changes.shifts(batch, ahead, side, width * margin)
     reach = np.maximum(band.below, band.above)
-    drift, limit = changes.drift(batch, ahead, (shifts.sign != 0) | batch.trusted, reach, least, width)
+    drift, limit = changes.drift(
+        batch, ahead, (shifts.sign != 0) | batch.trusted, reach, least, width
+    )
     drifting = watched & (side == 0) & (drift.sign * (plain - drift.home) > limit / 2)
     drifting &= ~batch.calendar.day_off
     left = changes.Departures(*np.where(drifting, drift, shifts))

@@ -75,10 +75,10 @@ def forecast(batch: Batch, scale: Scale, scaled: Floats) -> Forecast:
     after_outlier = past.last(outlier.astype(float)) > 0
     carried[after_outlier] = 0
     ordinary = erred & ~outlier
-    if calendar.per_day > 1:
-        for stride in calendar.per_day, calendar.cycle:
-            (echo,) = pick(np.where(ordinary, stray - carried, np.nan), calendar.back(stride or 1))
-            carried += _share_of(np.nan_to_num(echo), stray - carried, errors, batch)
+    # So may the errors of the same time yesterday, and a cycle ago.
+    for stride in sorted({calendar.per_day, calendar.cycle} - {0, 1}):
+        (echo,) = pick(np.where(ordinary, stray - carried, np.nan), calendar.back(stride))
+        carried += _share_of(np.nan_to_num(echo), stray - carried, errors, batch)
     size = np.where(erred, np.where(season.unseen, size, np.abs(stray - carried)), np.nan)
 
     centre = steady + carried + season.effect

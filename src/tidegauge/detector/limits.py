@@ -21,7 +21,6 @@ _LEAST_SHARE, _LEAST_RATE, _LEAST_OF_EXTREME = 0.11, 0.03, 0.5
 _STEADY = 10
 _PADDING = 0.35
 """The share of the least change that is added to the noise."""
-_UPK = 1.1
 _SKEW = 0.25
 _RESTING = 0.5
 """A series rests at weekends if it falls below this share of a working day."""
@@ -83,7 +82,7 @@ def _noise(batch: Batch, scale: Scale, ahead: Forecast) -> tuple[Floats, Floats]
     rise = noise
     if isinstance(scale, Logarithmic):
         # A noisy series halves more readily than it doubles.
-        rise = np.where(batch.crowded, noise, np.log1p(_UPK * _SKEW * noise) / _SKEW)
+        rise = np.where(batch.crowded, noise, np.log1p(1.1 * _SKEW * noise) / _SKEW)
     below, above = ahead.centre - ahead.low + noise, ahead.high - ahead.centre + rise
 
     window = batch.reach(64 if batch.calendar.per_day == 1 else 512)

@@ -8,7 +8,7 @@ import numpy as np
 from tidegauge.detector.batch import Batch
 from tidegauge.detector.verdicts import Floats
 
-_BEND = 0.15
+_BEND = 0.25
 """Below this share of its first values, a series' noise stops shrinking with it."""
 _BEND_OF_COUNTS = 4
 

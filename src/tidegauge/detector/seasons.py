@@ -11,8 +11,7 @@ from tidegauge.detector.rolling import Past, pick, rank_earlier
 from tidegauge.detector.verdicts import Floats, Mask
 
 _CYCLES = 8
-_DAYS = 5
-_POWER = 3
+_DAYS = 7
 
 
 class Season(NamedTuple):
@@ -51,7 +50,9 @@ def season_of(batch: Batch, scaled: Floats) -> Season:
         pick(past.mean(np.abs(offset - guess), window), settled[None])[0]
         for guess in (usual, daily)
     )
-    effect = daily + (usual - daily) * np.fmin(1 / (1 + (with_cycle / without) ** _POWER), 1)
+    # The time of day is a rival worth blending with; no season at all seldom is.
+    power = 3 if calendar.per_day > 1 else 6
+    effect = daily + (usual - daily) * np.fmin(1 / (1 + (with_cycle / without) ** power), 1)
 
     # One or two sightings may be faults, so each is only an alternative to no effect at all.
     low, high = earlier.quantile(0.2, up=True), earlier.quantile(0.8)
