@@ -76,7 +76,7 @@ def points(series: Series) -> dict[str, Any]:
 
 def to_json(value: Any) -> bytes:
     """JSON in which arrays are lists, and NaN and infinity are null."""
-    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY)
+    return orjson.dumps(value, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
 
 
 def definition(unit: str, every: str, *, interactive: bool = False) -> Spec:

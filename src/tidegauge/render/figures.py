@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 from markupsafe import Markup
 
 from tidegauge import wording
+from tidegauge.config.values import seconds_in
 from tidegauge.render import charts
 from tidegauge.results import Incident, Series, SeriesKey, TableResult
 
@@ -55,16 +57,36 @@ def incident_series(table: TableResult, incident: Incident) -> Series | None:
     series = next((s for s in found if s and len(s.values)), None)
     if series is None and any(finding.kind == "freshness" for finding in incident.findings):
         series = row_counts(table)
-    if series is None:
-        return None
+        series = series and _with_silence(series, table)
+    return series and around(series, incident)
+
+
+def _with_silence(series: Series, table: TableResult) -> Series:
+    """A stale table is judged only up to its last rows. Its chart also shows the empty buckets."""
+    if not (table.as_of and table.newest_row) or series.every == "month":
+        return series
+    step = np.timedelta64(seconds_in(series.every), "s")
+    now = table.as_of.astimezone(ZoneInfo(table.timezone)).replace(tzinfo=None)
+    later = series.buckets[-1] + step * np.arange(1, _BEFORE // 2)
+    empty = later[(later > np.datetime64(table.newest_row)) & (later + step <= np.datetime64(now))]
+    added = {"values": 0, "expected": np.nan, "lower": np.nan, "upper": np.nan, "anomalous": True}
+    arrays = {k: np.append(getattr(series, k), np.full(len(empty), v)) for k, v in added.items()}
+    return replace(series, buckets=np.append(series.buckets, empty), **arrays)
+
+
+def around(series: Series, incident: Incident) -> Series | None:
     size = len(series.buckets)
     first, last = (
         int(np.searchsorted(series.buckets, np.datetime64(moment))) if moment else size
         for moment in (incident.since, incident.bucket)
     )
-    if incident.state == "resolved" and incident.bucket and last == 0:
+    if (
+        incident.state == "resolved"
+        and incident.bucket
+        and np.datetime64(incident.bucket) < series.buckets[0]
+    ):
         return None
-    before = 168 if series.every == "hour" else _BEFORE
+    before = 7 * 24 if series.every == "hour" else _BEFORE
     start = max(first - before, 0)
     return part(series, start, None if incident.state == "open" else last + _AFTER + 1)
 

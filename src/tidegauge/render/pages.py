@@ -1,12 +1,13 @@
 """The Jinja templates, styles and scripts that the report and the web app share."""
 
 import hashlib
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from tidegauge import wording
 from tidegauge.render import figures, story
@@ -24,6 +25,11 @@ def statistic(value: float | None, metric: str) -> str:
     if value is None:
         return ""
     return wording.percent(value) if metric.endswith(("_rate", "_share")) else wording.number(value)
+
+
+def with_code(text: str) -> Markup:
+    """Advice and notes name settings in backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(_text(text)))))
 
 
 def _text(value: Any) -> Any:
@@ -54,6 +60,7 @@ def environment(*folders: Path) -> Environment:
         instant=story.instant,
         day=story.day,
         statistic=statistic,
+        with_code=with_code,
     )
     jinja.globals.update(story=story, drawing=figures, anchor=anchor)
     return jinja

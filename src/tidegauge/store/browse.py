@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from sqlalchemy import ColumnElement, Connection, Text, bindparam, case, cast, func, select
 
 from tidegauge.config.project import matches
+from tidegauge.config.values import seconds_in
 from tidegauge.measure.metrics import METRICS, VALUE_SHARE
 from tidegauge.measure.watch import ROWS
 from tidegauge.results import (
@@ -113,7 +114,7 @@ def _watched(environment: str) -> ColumnElement[bool]:
 def list_tables(connection: Connection, environment: str) -> list[TableSummary]:
     """Worst first."""
     counted = select(incidents.c.table_id, func.count()).where(_IS_OPEN)
-    opened = {table: n for table, n in connection.execute(counted.group_by(incidents.c.table_id))}
+    opened = dict(connection.execute(counted.group_by(incidents.c.table_id)).tuples().all())
     found = []
     for row in connection.execute(select(tables).where(_watched(environment))):
         newest = row.newest_row and row.newest_row.replace(tzinfo=ZoneInfo(row.timezone))
@@ -293,3 +294,11 @@ def profile_at(
         elif name in columns and segment and segment.value and metric == VALUE_SHARE.name:
             columns[name].top_values.append((segment.value, round(value * values[ROWS])))
     return int(values[ROWS]), list(columns.values())
+
+
+def shortly_after(table: TableResult, incident: Incident, buckets: int) -> int | None:
+    """Where the chart of a resolved incident ends, in epoch seconds."""
+    if incident.state == "open" or incident.bucket is None:
+        return None
+    end = incident.bucket.replace(tzinfo=ZoneInfo(table.timezone))
+    return int(end.timestamp()) + buckets * seconds_in(table.every or "day")
