@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import threading
+from contextlib import suppress
 from dataclasses import dataclass
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -52,8 +53,9 @@ class Service:
                 self.send_response(status)
                 for name, value in {"Content-Length": len(data), **dict(*headers)}.items():
                     self.send_header(name, str(value))
-                self.end_headers()
-                self.wfile.write(data)
+                with suppress(ConnectionError):  # The client gave up, or was killed.
+                    self.end_headers()
+                    self.wfile.write(data)
 
             do_GET = do_POST = do_PATCH = do_PUT = answer
 

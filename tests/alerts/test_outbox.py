@@ -40,8 +40,9 @@ def test_a_long_retry_after_holds_across_runs(scene, hook, waits, later):
     hook.faults = [(429, "", {"Retry-After": 600})]
     assert [scene.monitor().exit_code() for _ in range(2)] == [2, 2]
     assert (len(hook.requests), waits) == (1, [])
-    later(601)
+    later(595)
     assert scene.told() == ["opened", "opened"]
+    assert sum(waits) <= 5
 
 
 @pytest.mark.parametrize("status", [413, 500])

@@ -13,7 +13,7 @@ from tidegauge.alerts.message import Event, Message, cut
 from tidegauge.alerts.problems import Problem
 from tidegauge.config.alerts import AlertSettings
 from tidegauge.render import story
-from tidegauge.results import SEVERITIES, Finding, Incident, Segment, TableResult, plain
+from tidegauge.results import SEVERITIES, Finding, Incident, TableResult, plain
 
 SHOWN_FINDINGS = 5
 KEPT_ITEMS = 100
@@ -53,7 +53,7 @@ class Composer:
             "Environment": self.environment != "default" and self.environment,
             "Runbook": "Runbook" not in links and ownership.runbook,
             "Next step": event != "resolved" and _next_step(incident),
-            "Incident": incident and f"#{incident.id}",
+            "Incident": incident and incident.id and f"#{incident.id}",
         }
         people = ownership.owners + ownership.subscribers if event != "resolved" else []
         data |= {"environment": self.environment, "ownership": plain(ownership), "links": links}
@@ -115,19 +115,6 @@ class Composer:
             mentions=list(people)[:MOST_MENTIONS],
             data=data,
         ).shortened(15, 300)
-
-    def sample(self, event: Event) -> Message:
-        day = self.now.replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=None)
-        drop = Finding("volume", "row_count", "450 rows, 55% below the expected 990", bucket=day)
-        drop = replace(drop, observed=450, expected=990, lower=905, upper=1080, rows=540)
-        drop.advice = "None. This is a sample from `tidegauge monitor --test`."
-        incident = Incident(0, "sample", "A test of this channel", "low", [drop], self.now)
-        incident.segments = [Segment("platform", "ios")]
-        incident.state = "resolved" if event == "resolved" else "open"
-        message = self.about(Problem(TableResult("sample", "warn", every="day"), incident), event)
-        return replace(
-            message, label="Test", links=self.links(), data=message.data | {"test": True}
-        )
 
     def links(self, incident: Incident | None = None) -> dict[str, str]:
         app, report = self.settings.app_url, self.settings.report_url

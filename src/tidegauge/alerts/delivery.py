@@ -12,7 +12,7 @@ from tidegauge.alerts.compose import Composer
 from tidegauge.alerts.failures import BusyError, DeliveryError, RefusedError
 from tidegauge.alerts.message import Message
 from tidegauge.alerts.routing import Destination
-from tidegauge.alerts.sending import Delivery, Sender
+from tidegauge.alerts.sending import PATIENCE, Delivery, Sender
 from tidegauge.store.outbox import Outbox, Sent
 
 GIVE_UP_SECONDS = 7 * 86400
@@ -38,16 +38,15 @@ class Courier:
         ]
 
     def deliver(self) -> list[Delivery]:
-        sender = Sender(self.destination.name, self.destination.channel)
-        wait = (
-            max((entry.not_before or 0 for entry in self.outbox.entries), default=0) - time.time()
-        )
+        not_before = max((entry.not_before or 0 for entry in self.outbox.entries), default=0)
+        wait = not_before - time.time()
+        sender = Sender(self.destination.name, self.destination.channel, wait)
         deliveries = []
         for batch in self._batches():
             message = batch.message(self.composer)
-            if wait > 0 or self._failures >= MOST_FAILURES:
-                asked = f"it asked for {wording.duration(wait + 1)} more of quiet."
-                reason = asked if wait > 0 else "not tried, since the channel is failing."
+            if wait > PATIENCE or self._failures >= MOST_FAILURES:
+                asked = f"it asked for {wording.duration(max(wait, 0))} more of quiet."
+                reason = asked if wait > PATIENCE else "not tried, since the channel is failing."
                 deliveries.append((batch, self._waits(message, reason)))
             elif self._held.isdisjoint(topic.id for topic in batch.topics):
                 deliveries.append((batch, self._send(sender, batch, message)))

@@ -4,20 +4,21 @@ from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import TypeVar
 
-from tidegauge.alerts.channels.base import Envelope
 from tidegauge.alerts.compose import Composer
 from tidegauge.alerts.delivery import Courier
 from tidegauge.alerts.due import BRIEF_ONES_WITHIN, Due
 from tidegauge.alerts.gathering import Charts, gather, stored_tables
 from tidegauge.alerts.problems import Problem
-from tidegauge.alerts.routing import Destination, Router
-from tidegauge.alerts.sending import Delivery, Sender
+from tidegauge.alerts.routing import Router
+from tidegauge.alerts.sample import send_sample
+from tidegauge.alerts.sending import Delivery
 from tidegauge.config.project import Config
 from tidegauge.results import Run, TableResult
 from tidegauge.store import Store
-from tidegauge.store.outbox import Outbox, new_id
+from tidegauge.store.outbox import Outbox
 
 T = TypeVar("T")
 
@@ -87,19 +88,9 @@ class Dispatcher:
                 self.notes.append(note)
 
     def test(self) -> list[Delivery]:
-        """Sends a sample to each destination, and closes it again where it is a ticket."""
         composer = Composer(self.config, self.config.environment, datetime.now(UTC))
         self._claim([])
-
-        def send(destination: Destination) -> list[Delivery]:
-            sender, thread = Sender(destination.name, destination.channel), new_id()
-            sent = [sender.once(composer.sample("opened"), Envelope(thread, thread))]
-            if destination.channel.style == "ticket" and sent[0].status == "sent":
-                closing = Envelope(new_id(), thread, sent[0].reference, closes=True)
-                sent.append(sender.once(composer.sample("resolved"), closing))
-            return sent
-
-        return _at_once(send, self.router.destinations.values())
+        return _at_once(partial(send_sample, composer), self.router.destinations.values())
 
 
 def _at_once(work: Callable[[T], list[Delivery]], jobs: Collection[T]) -> list[Delivery]:

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, select
 
 from tidegauge.alerts.message import Message
 from tidegauge.alerts.problems import Problem
+from tidegauge.render.charts import png, series_spec
 from tidegauge.results import Ownership, Run, TableResult
 from tidegauge.store import Store
 from tidegauge.store.history import load_series
@@ -76,8 +77,6 @@ class Charts:
             return self._drawn(message.incident) if message.incident in self._incidents else None
 
     def _draw(self, id: int) -> bytes | None:
-        from tidegauge.render.charts import png, series_spec
-
         incident = self._incidents[id]
         lead = next((finding for finding in incident.findings if finding.start is not None), None)
         if lead is None or incident.table_id is None:

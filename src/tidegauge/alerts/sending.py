@@ -29,10 +29,10 @@ class Delivery:
 
 
 class Sender:
-    def __init__(self, name: str, channel: Channel) -> None:
+    def __init__(self, name: str, channel: Channel, first_wait: float = 0) -> None:
         self.name, self.channel = name, channel
         self._patience: float = PATIENCE
-        self._pause: float = 0
+        self._pause = max(first_wait, 0)
 
     def send(self, message: Message, envelope: Envelope) -> Receipt:
         sleep(self._pause)

@@ -2,6 +2,7 @@
 
 import sys
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
@@ -60,8 +61,10 @@ class ElementaryFlags:
     """The same as --environment."""
     suppression_interval: float | None = None
     """--remind, in hours. 0 reminds on every run."""
+    profiles: Annotated[Path | None, Parameter(name="-p", show=False)] = None
     # These steer Elementary's own tables, samples and logs, which have no counterpart.
     days_back: Annotated[Unused, Parameter(alias="-d")] = None
+    display_zone: Annotated[Unused, Parameter(name="-tz")] = None
     config_dir: Annotated[Unused, Parameter(alias="-c")] = None
     dbt_vars: Unused = None
     dbt_quoting: Unused = None
@@ -116,6 +119,7 @@ def monitor(
         alerts.remind = alerts.remind or f"{edr.suppression_interval:f}h"
     settings = replace(settings, environment=settings.environment or edr.env)
     dbt = replace(dbt, dbt_target=dbt.dbt_target or edr.project_profile_target)
+    dbt.profiles_dir = dbt.profiles_dir or edr.profiles
     target = target or edr.project_dir
     if test and not (target or settings.config or find_config()):
         setup = Setup(Config.model_construct())
