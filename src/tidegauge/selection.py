@@ -97,6 +97,9 @@ def _jobs(
     wanted: Sequence[str],
     stored: dict[str, bool],
 ) -> Iterator[Job]:
+    if hasattr(engine, "file_options"):
+        # A SQL test may read a file before its own turn has come.
+        engine.file_options = lambda name: config.settings_for(name, source=source).file
     default = source is None or config.source is None
     entries = {
         key: entry

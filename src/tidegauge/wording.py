@@ -14,9 +14,9 @@ def number(value: float | None) -> str:
     if value is None or not math.isfinite(value):
         return "no value"
     size = abs(value)
-    if size >= 1e15 or 0 < size < 1e-4:
+    if size >= 1e18 or 0 < size < 1e-4:
         return f"{value:.3g}"
-    for scale, word in ((1e12, "trillion"), (1e9, "billion")):
+    for scale, word in ((1e15, "quadrillion"), (1e12, "trillion"), (1e9, "billion")):
         if size >= scale:
             return f"{value / scale:.4g} {word}"
     return f"{value:,.0f}" if size >= 100 or value == int(value) else f"{value:.3g}"

@@ -76,7 +76,7 @@ def test_a_large_steady_table_shows_subtle_faults(build, column):
 def test_huge_numbers_are_measured_and_printed():
     rows = ROWS.with_columns(amount=pl.Series(np.random.default_rng(0).uniform(1e13, 9e13, ROWS.height)).cast(int))
     assert check(rows).status == "pass"
-    assert "100 times the expected 5" in check(damage(rows, amount=AMOUNT * 100)).incidents[0].lead.message
+    assert "quadrillion on Tue 17 Jun, 100 times the expected" in check(damage(rows, amount=AMOUNT * 100)).incidents[0].lead.message
 
 
 def test_old_infinities_spoil_nothing_and_json_stays_strict():

@@ -126,7 +126,7 @@ def test_clock_changes(day, hours):
     rows = pl.datetime_range(end - 30 * DAY, end, "36s", eager=True).to_frame("ts")
     daily = check(rows, day + DAY, timezone="Europe/Berlin")
     assert (daily.rows, daily.incidents) == (100 * hours, [])
-    (series,) = check(rows, day + DAY, timezone="Europe/Berlin", every="hour").series
+    series, *_ = check(rows, day + DAY, timezone="Europe/Berlin", every="hour").series
     assert series.values[series.buckets >= np.datetime64(day)].tolist() == [100] * hours
     walls = rows.select(pl.col("ts").dt.convert_time_zone("Europe/Berlin").dt.replace_time_zone(None))
     assert check(walls, day + DAY, timezone="Europe/Berlin", every="hour").incidents == []

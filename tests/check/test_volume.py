@@ -88,7 +88,7 @@ def test_one_row_more_than_a_constant_is_quiet_and_tenfold_is_not():
 def test_a_sparse_table_may_have_an_empty_day():
     rng = np.random.default_rng(5)
     rows = filled(times(rows=lambda day: 0 if day >= YESTERDAY else int(rng.poisson(1.5))))
-    assert check(rows).incidents == []
+    assert check(rows).status == "pass"
 
 
 def test_short_history_is_learning_but_fixed_rules_run():

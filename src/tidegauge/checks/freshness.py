@@ -29,6 +29,7 @@ from tidegauge.results import Evaluation, Finding, Severity
 
 _GRACE = 2 * HOUR
 _RHYTHM_DAYS = 56
+_PATIENCE_DAYS = 35
 _HORIZON_DAYS = 400
 
 
@@ -69,7 +70,6 @@ def _check(scopes: Scopes, main: Measured, entry: Checks) -> Outcome:
     dates = bool(arrivals and arrivals.dates)
     reached = min(scopes.as_of, newest + DAY * dates)
     age, severity = scopes.as_of - reached, fresh.severity or entry.severity or settings.severity
-    limit: float | None
     if fixed:
         limits = sorted(
             length.total_seconds() for length in (fresh.warn, fresh.limit) if length is not None
@@ -80,16 +80,17 @@ def _check(scopes: Scopes, main: Measured, entry: Checks) -> Outcome:
     else:
         assert arrivals and column
         grid = watch.grid if column.name == watch.time else Grid("day", settings.timezone)
-        due = _due(arrivals, grid, settings.holidays, settings.min_history)
-        limit = (
-            None if due is None else _allow_for_delay(due, arrivals, main, column.name) - reached
-        )
-        outcome.learned = limit is not None
-    if limit is None:
-        result.status = "learning"
-        days = len(np.unique(arrivals.hours // 24)) if arrivals else 0
-        result.reason = f"has rows on {wording.count(days, 'day')}, and needs {settings.min_history} days of them"
-    if limit is not None and age > limit:
+        days = np.unique(arrivals.hours // 24)
+        outcome.learned = len(days) >= 4 and bool(np.ptp(days) + 1 >= settings.min_history)
+        if outcome.learned:
+            due = _due(arrivals, grid, settings.holidays)
+        else:
+            # Too early for a rhythm, but not for a silence far longer than the table's life.
+            due = newest + max(_PATIENCE_DAYS, 2 * np.diff(days).max(initial=0)) * DAY
+            result.status = "learning"
+            result.reason = f"has {wording.count(len(days), 'day')} of the {settings.min_history} that it needs"
+        limit = float(_allow_for_delay(due, arrivals, main, column.name) - reached)
+    if age > limit:
         outcome.fail(_stale(scopes, watch.id, newest, dates, age, limit, fixed, severity))
     else:
         outcome.evaluations.append(result)
@@ -168,13 +169,10 @@ class _Slots:
         return known + int(late[0]) if late.size else None
 
 
-def _due(arrivals: Arrivals, grid: Grid, holidays: str | None, needed: int) -> float | None:
-    """When the table becomes stale if nothing more arrives. None while history is too short."""
+def _due(arrivals: Arrivals, grid: Grid, holidays: str | None) -> float:
+    """When the table becomes stale if nothing more arrives."""
     assert arrivals.newest is not None
     hours, days = arrivals.hours, np.unique(arrivals.hours // 24)
-    if len(days) < 3 or days[-1] - days[0] < needed - 1:
-        # Too early for a rhythm, but not for a silence longer than the table's whole life.
-        return None if len(days) < 3 else arrivals.newest + 2 * needed * DAY
     if arrivals.every in ("week", "month"):
         coarse = Grid(arrivals.every or "", grid.zone)
         gap = np.quantile(np.diff(days), 0.75) * DAY

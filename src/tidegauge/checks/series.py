@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidegauge import wording
-from tidegauge.checks.columns import refine
+from tidegauge.checks.refining import refine
 from tidegauge.checks.echoes import drop_echoes
 from tidegauge.checks.messages import finding_at, title_of
 from tidegauge.checks.outcome import Episode, Outcome
@@ -32,7 +32,12 @@ def _span(measured: Measured, stale: bool) -> slice:
     filled = np.flatnonzero(rows > 0 if measured.watch.time else np.isfinite(rows))
     if not filled.size:
         return slice(0, 0)
-    return slice(int(filled[0]), int(filled[-1]) + 1 if stale else measured.complete)
+    first, last = int(filled[0]), int(filled[-1])
+    if not stale or (arrivals := measured.watch.arrivals) is None:
+        return slice(first, measured.complete)
+    # The bucket in which rows stopped is part of that one fault.
+    ended = arrivals.end_of_data(measured.buckets.grid) or 0
+    return slice(first, last + int(ended >= measured.buckets.ends[last]))
 
 
 def check_series(

@@ -15,7 +15,7 @@ from tidegauge.detector import Calendar, Tuning, judge, period_mask
 from tidegauge.measure import maturing
 from tidegauge.measure.buckets import DAY, HOUR, Buckets, Floats, Mask
 from tidegauge.measure.memory import Lesson
-from tidegauge.measure.metrics import ROW_COUNT, ROW_GROWTH, VALUE_SHARE
+from tidegauge.measure.metrics import GEOMETRIC, ROW_COUNT, ROW_GROWTH, VALUE_SHARE
 from tidegauge.measure.refresh import Measured
 from tidegauge.measure.watch import ROWS, Monitor
 from tidegauge.results import FindingKey, Kind, SeriesKey
@@ -152,6 +152,8 @@ class Judge:
         elif (reducer and "COUNT(:value)" in reducer.aggregates) or monitor.metric.unit != "rate":
             if (nulls := values.get(SeriesKey(key.column, "null_rate"))) is not None:
                 rows = rows * (1 - np.nan_to_num(nulls[self.span]))
+        if reducer is GEOMETRIC and (zeros := values.get(SeriesKey(key.column, "zero_rate"))) is not None:
+            rows = np.maximum(0, rows - self.rows * np.nan_to_num(zeros[self.span]))
         collector = self.measured.collector
         return rows / collector.one_row_in if collector.is_sampled(monitor) else rows
 
@@ -199,6 +201,10 @@ class Judge:
                     covered = meant & (starts >= lesson.first) & (starts <= lesson.last)
                     masks[lesson.kind] = masks.get(lesson.kind, False) | covered
         return masks
+
+    def trusted(self, line: Line) -> Mask:
+        taught = self._taught([line], line.values[None].copy())
+        return np.asarray(taught.get("trust", np.zeros((1, len(line.values)), bool))[0])
 
     def _bound(self, line: Line, check: MetricCheck) -> None:
         walls = self.buckets.walls.astype(np.int64)

@@ -94,6 +94,8 @@ class CustomMetric(MetricCheck):
     @model_validator(mode="before")
     @classmethod
     def _bare(cls, value: Any) -> Any:
+        if isinstance(value, dict) and any("%" in str(value.get(key)) for key in ("min", "max")):
+            return {"unit": "rate"} | value
         return {"sql": value} if isinstance(value, str) else value
 
 

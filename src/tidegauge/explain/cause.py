@@ -32,15 +32,10 @@ class _Part:
 
 def blame(measured: Measured, findings: list[Finding], may_query: bool) -> list[Segment]:
     """The likeliest cause first. `findings` are one incident's, in this watch."""
-    rewritten = {f.column for f in findings if f.column and _replaces(f, findings)}
     for finding in findings:
-        if finding.segment and finding.column not in rewritten:
-            if (
-                finding.kind == "segment"
-                or finding.observed == 0
-                or finding.metric != VALUE_SHARE.name
-            ):
-                return [finding.segment]
+        shifted = finding.metric == VALUE_SHARE.name and finding.observed != 0
+        if finding.segment and not shifted and not _was_rewritten(measured, finding):
+            return [finding.segment]
     for finding in findings:
         at = measured.buckets.index(finding.start or 0)
         if finding.start != measured.buckets.starts[at] or at < 3:
@@ -53,13 +48,17 @@ def blame(measured: Measured, findings: list[Finding], may_query: bool) -> list[
     return []
 
 
-def _replaces(finding: Finding, findings: list[Finding]) -> bool:
-    """Whether a column gained as many odd rows as a vanished value had: it was rewritten."""
-    if finding.observed == 0 or finding.kind == "segment":
+def _was_rewritten(measured: Measured, finding: Finding) -> bool:
+    """Whether a vanished value's rows are still there, under a strange value or NULL."""
+    at = measured.buckets.index(finding.start or 0)
+    if finding.metric != VALUE_SHARE.name or not at:
         return False
-    lost = sum(f.rows or 0 for f in findings if f.column == finding.column and f.observed == 0)
-    odd = finding.segment is None or finding.expected == 0
-    return odd and finding.unit == "rate" and (finding.rows or 0) >= 0.4 * lost > 0
+    before, familiar = _baseline(measured, at), np.zeros(len(measured.buckets))
+    for key, shares in measured.values.items():
+        named = key[:2] == finding.series_key[:2] and key.segment and key.segment.value is not None
+        if named and (shares[before] > 0).sum() >= np.isfinite(shares[before]).sum() / 4:
+            familiar += np.nan_to_num(shares)
+    return bool(np.median(familiar[before]) - familiar[at] > 0.5 * (finding.expected or 0))
 
 
 def _baseline(measured: Measured, at: int) -> slice:

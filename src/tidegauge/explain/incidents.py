@@ -109,6 +109,9 @@ def _merge_by_cause(cases: list[Case]) -> list[Case]:
 def _title(findings: list[Finding]) -> str:
     lead = findings[0]
     title = lead.summary or lead.message
+    successors = (f.segment for f in findings if f.column == lead.column and f.expected == 0)
+    if lead.segment and lead.observed == 0 and (new := next(successors, None)):
+        return f"{lead.segment} gave way to {wording.label(new.value)}"
     others = {f.column for f in findings if f.column != lead.column and f.metric == lead.metric}
     if (
         lead.kind == "segment"

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 
 from sqlglot import exp
 
 from tidegauge.config.project import merged
 from tidegauge.config.table import Checks, ColumnSettings, Judging, MetricCheck
-from tidegauge.engines.sql import parse_expression, template
+from tidegauge.engines.sql import Sql, parse_expression, template
 from tidegauge.engines.tables import Column, Family, NoSuchColumnError
 from tidegauge.errors import TidegaugeError, suggest
 from tidegauge.measure.labels import label_of
@@ -47,6 +48,11 @@ class Plan:
         for name in settings.columns:
             if not self.is_gone(name):
                 self.demand("columns", name, name=name)
+        names = [column.name.casefold() for column in table.columns]
+        for name in settings.private:
+            # A default may name a column that this table lacks, but a slip would leak it.
+            if not any(is_among(c, [name]) for c in table.columns) and get_close_matches(name.casefold(), names, cutoff=0.8):
+                self.demand("private", name=name)
         for entry in (settings, *settings.checks):
             named = [
                 (("columns", name, metric), metric)
@@ -96,8 +102,13 @@ class Plan:
             by = MetricCheck.model_construct(by=[name])
             add(Monitor("segment", name, ROW_COUNT, None, judging, by), by)
         for name, custom in entry.metrics.items():
-            sql = parse_expression(custom.sql, scopes.engine.dialect, f'The metric "{name}"')
-            add(Monitor.custom(name, sql, custom, unit=custom.unit), custom)
+            try:
+                sql = self._aggregate(custom.sql)
+            except TidegaugeError as error:
+                reason = str(self._mistake(str(error), "metrics", name))
+                self.unevaluated.append(Evaluation("metric", None, name, "error", reason))
+            else:
+                add(Monitor.custom(name, sql, custom, unit=custom.unit), custom)
         for name, settings in entry.columns.items():
             for metric, check in (settings.model_extra or {}).items():
                 try:
@@ -116,6 +127,15 @@ class Plan:
                 scopes.watch(entry).selections.append(selection)
             except NoSuchColumnError as error:
                 self._skip(None, "columns", error)
+
+    def _aggregate(self, text: str) -> Sql:
+        sql = parse_expression(text, self.scopes.engine.dialect, "Its `sql`")
+        private = {part.casefold() for name in self.scopes.private for part in name.split(".")}
+        for column in sql.find_all(exp.Column):
+            counted = column.find_ancestor(exp.Count, exp.CountIf, exp.Predicate)
+            if column.name.casefold() in private and not counted:
+                raise TidegaugeError(f'"{column.name}" is private, so a metric may only count or test it.')
+        return sql
 
     def ownership(self, entry: Checks) -> Ownership | None:
         """Of an entry in `checks` that has its own."""

@@ -21,7 +21,7 @@ _SPREAD = replace(METRICS["stddev"], name="log_spread", of=LOGARITHM)
 _LENGTH_SPREAD = replace(METRICS["stddev"], name="length_spread", of=":length", families=TEXT)
 _COUNTED = (METRICS["null_count"], METRICS["distinct_count"])
 _SHAPED = (
-    *(METRICS[name] for name in ("geometric_mean", "negative_rate", "mean_length")),
+    *(METRICS[name] for name in ("geometric_mean", "negative_rate", "zero_rate", "mean_length")),
     _SPREAD,
     _LENGTH_SPREAD,
 )
@@ -79,9 +79,12 @@ def _traits(column: Column, rows: float, facts: dict[str, float]) -> Traits:
     elif column.family in NUMBERS:
         traits.role = "identifier" if names_an_identifier(column) else "number"
         traits.labelled = few and column.family == Family.INTEGER
-        if traits.role == "number" and distinct > 5 and facts.get("log_spread"):
+        if traits.role == "number" and facts.get("log_spread"):
+            # Few or mostly zero values lump together, so only a cut far beyond them is steady.
+            lumpy = distinct <= 20 or facts["zero_rate"] * rows > present / 2
             sign = -1 if facts["negative_rate"] * rows > present / 2 else 1
             sizes = _cuts(facts["geometric_mean"], min(facts["log_spread"], 3))
+            sizes = [4 * sizes[-2]] if lumpy else sizes
             whole = column.family == Family.INTEGER
             traits.cuts = sorted({sign * (math.floor(cut) if whole else cut) for cut in sizes})
     else:

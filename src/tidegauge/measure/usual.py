@@ -54,6 +54,8 @@ def _metrics(column: Column, traits: Traits, entry: Checks) -> list[Metric]:
         names = [name for name, metric in METRICS.items() if roles.intersection(metric.usual)]
         if traits.labelled and traits.distinct <= 2:
             names = [name for name in names if name != "zero_rate"]
+        if traits.labelled and traits.role == "number":
+            names = [name for name in names if name not in ("rare_value_rate", "distinct_count")]
         if traits.labelled:
             names = [name for name in names if name != "duplicate_rate"]
         names += ["distribution"] * (traits.role != "identifier" or column.family == Family.TEXT)
