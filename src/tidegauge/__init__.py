@@ -7,7 +7,13 @@ from tidegauge.errors import CheckFailedError, TidegaugeError
 
 if TYPE_CHECKING:
     from tidegauge.api import check
+    from tidegauge.backtesting import backtest
+    from tidegauge.monitoring import monitor
+    from tidegauge.profiling import profile
     from tidegauge.results import Finding, Incident, Run, TableResult
+    from tidegauge.series import detect
+    from tidegauge.transform import outliers
+    from tidegauge.validation import validate
 
 # Imported on first use, so that `import tidegauge` and `--help` load no engine.
 _HOMES = {
@@ -32,7 +38,13 @@ __all__ = [
     "Run",
     "TableResult",
     "TidegaugeError",
+    "backtest",
     "check",
+    "detect",
+    "monitor",
+    "outliers",
+    "profile",
+    "validate",
 ]
 
 

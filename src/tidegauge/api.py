@@ -14,10 +14,7 @@ from tidegauge.config.project import Config
 from tidegauge.config.values import listed
 from tidegauge.errors import TidegaugeError
 from tidegauge.frames import is_frame
-from tidegauge.measure.buckets import as_instant
-from tidegauge.measure.moment import instant_in, parse_as_of
 from tidegauge.results import Run
-from tidegauge.run import Request, run_checks
 
 if TYPE_CHECKING:
     from tidegauge.dbt.project import Project
@@ -98,6 +95,11 @@ class Setup:
         progress: Callable[[int, int, str], None] | None = None,
     ) -> Run:
         """A table that cannot be checked is an error in the result."""
+        # Commands that only read the store do without the pipeline's imports.
+        from tidegauge.measure.buckets import as_instant
+        from tidegauge.measure.moment import instant_in, parse_as_of
+        from tidegauge.run import Request, run_checks
+
         request = Request(self.tables, self.frame, parse_as_of(as_of), dry_run, recompute)
         request.progress = progress or request.progress
         if project := self.project:

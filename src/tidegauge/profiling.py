@@ -26,7 +26,7 @@ from tidegauge.measure.rows import Computed, Rows
 from tidegauge.measure.scan import Measure, Scan
 from tidegauge.measure.scopes import Scopes
 from tidegauge.measure.traits import MOST_CATEGORIES
-from tidegauge.measure.watch import ROWS
+from tidegauge.measure.memory import ROWS
 from tidegauge.results import ColumnProfile, SeriesKey, plain, revived
 from tidegauge.selection import Job, find_jobs, frame_job
 

@@ -14,9 +14,8 @@ from tidegauge.config.project import Config
 from tidegauge.examination import Examination
 from tidegauge.explain.lineage import Lineage, link
 from tidegauge.measure.buckets import as_instant
-from tidegauge.measure.memory import Memory
+from tidegauge.measure.memory import ROWS, Memory
 from tidegauge.measure.moment import AsOf, instant_in
-from tidegauge.measure.watch import ROWS
 from tidegauge.results import Run, TableResult
 from tidegauge.selection import Job, find_jobs, frame_job
 

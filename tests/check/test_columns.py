@@ -40,19 +40,25 @@ def test_a_fault_is_one_incident_on_its_column(fault, column, metric):
 def test_a_null_spike_reads_plainly_and_gives_its_rows():
     rows = filled(times(rows=lambda day: 950))
     first = pl.col("ts").rank("ordinal").over(pl.col("ts").dt.date())
-    rows = rows.with_columns(email=pl.when(first > pl.when(on(YESTERDAY)).then(150).otherwise(5)).then(pl.lit("a")))
+    rows = rows.with_columns(
+        email=pl.when(first > pl.when(on(YESTERDAY)).then(150).otherwise(5)).then(pl.lit("a"))
+    )
     (finding,) = check(rows).findings
     assert finding.message == "email is null in 150 of 950 rows (16%) on Tue 17 Jun; 0.5% is usual"
     import duckdb
 
-    assert len(duckdb.connect().register("frame", rows.to_arrow()).sql(finding.sql).fetchall()) == 150
+    assert (
+        len(duckdb.connect().register("frame", rows.to_arrow()).sql(finding.sql).fetchall()) == 150
+    )
 
 
 def test_a_speck_on_a_constant_metric_is_quiet():
     rows = ROWS.with_columns(rate=pl.when(on(YESTERDAY)).then(7.300000000000001).otherwise(7.3))
     specks = pl.col("order_id").is_in(rows.filter(on(YESTERDAY))["order_id"].head(2).to_list())
     assert check(damage(rows, region=None, where=specks)).status == "pass"
-    assert found(check(damage(rows, region=None, share=0.25))) == [("column", "region", "null_rate")]
+    assert found(check(damage(rows, region=None, share=0.25))) == [
+        ("column", "region", "null_rate")
+    ]
 
 
 LARGE = orders(30, 20_000)
@@ -74,26 +80,47 @@ def test_a_large_steady_table_shows_subtle_faults(build, column):
 
 
 def test_huge_numbers_are_measured_and_printed():
-    rows = ROWS.with_columns(amount=pl.Series(np.random.default_rng(0).uniform(1e13, 9e13, ROWS.height)).cast(int))
+    rows = ROWS.with_columns(
+        amount=pl.Series(np.random.default_rng(0).uniform(1e13, 9e13, ROWS.height)).cast(int)
+    )
     assert check(rows).status == "pass"
-    assert "quadrillion on Tue 17 Jun, 100 times the expected" in check(damage(rows, amount=AMOUNT * 100)).incidents[0].lead.message
+    assert (
+        "quadrillion on Tue 17 Jun, 100 times the expected"
+        in check(damage(rows, amount=AMOUNT * 100)).incidents[0].lead.message
+    )
 
 
 def test_old_infinities_spoil_nothing_and_json_stays_strict():
-    odd = ROWS.filter(on(YESTERDAY - 9 * DAY)).head(3).with_columns(amount=pl.Series([np.nan, np.inf, -np.inf]))
+    odd = (
+        ROWS.filter(on(YESTERDAY - 9 * DAY))
+        .head(3)
+        .with_columns(amount=pl.Series([np.nan, np.inf, -np.inf]))
+    )
     run = tidegauge.check(damage(pl.concat([ROWS, odd]), amount=np.nan, share=0.3), as_of=NOW)
     assert found(run.tables[0]) == [("column", "amount", "nonfinite_rate")]
     assert json.loads(json.dumps(run.to_dict(), allow_nan=False))["status"] == "fail"
 
 
 def test_reserved_words_and_letter_case():
-    names = {"ts": "end", "email": "order", "region": "from", "amount": "Net Amount", "order_id": "customerId"}
+    names = {
+        "ts": "end",
+        "email": "order",
+        "region": "from",
+        "amount": "Net Amount",
+        "order_id": "customerId",
+    }
     table = check(damage(ROWS, email=None, share=0.5).rename(names), time="END", table="group")
-    assert (table.name, table.time, found(table)) == ("group", "end", [("column", "order", "null_rate")])
+    assert (table.name, table.time, found(table)) == (
+        "group",
+        "end",
+        [("column", "order", "null_rate")],
+    )
 
 
 def test_a_struct_field_is_watched_under_its_path():
-    rows = damage(ROWS, amount=None, share=0.7).select("ts", payment=pl.struct("amount", method="platform"))
+    rows = damage(ROWS, amount=None, share=0.7).select(
+        "ts", payment=pl.struct("amount", method="platform")
+    )
     assert found(check(rows)) == [("column", "payment.amount", "null_rate")]
     bounded = check(rows, columns={"amount": {"null_rate": {"max": "10%"}}})
     assert ("rule", "payment.amount", "null_rate") in found(bounded)
@@ -119,13 +146,22 @@ def test_the_causing_segment_is_named(damaged):
 
 
 def test_unrelated_faults_stay_apart():
-    rows = damage(damage(lose(ROWS, share=0.5), email=None, where=pl.col("order_id") % 3 == 0), amount=AMOUNT * 100)
-    assert sorted(incident.lead.column or "" for incident in check(rows).incidents) == ["", "amount", "email"]
+    rows = damage(
+        damage(lose(ROWS, share=0.5), email=None, where=pl.col("order_id") % 3 == 0),
+        amount=AMOUNT * 100,
+    )
+    assert sorted(incident.lead.column or "" for incident in check(rows).incidents) == [
+        "",
+        "amount",
+        "email",
+    ]
 
 
 def test_columns_that_go_null_together_are_one_incident_across_days():
     recent = pl.col("ts") >= datetime(2025, 6, 15)
-    (incident,) = check(damage(ROWS, recent, email=None, amount=None, region=None, share=0.4)).incidents
+    (incident,) = check(
+        damage(ROWS, recent, email=None, amount=None, region=None, share=0.4)
+    ).incidents
     assert {finding.column for finding in incident.findings} == {"email", "amount", "region"}
     assert (incident.since, incident.bucket) == (datetime(2025, 6, 15), datetime(2025, 6, 17))
 
@@ -133,7 +169,12 @@ def test_columns_that_go_null_together_are_one_incident_across_days():
 def test_a_past_fault_is_shown_as_resolved():
     table = check(damage(ROWS, YESTERDAY - 9 * DAY, email=None, share=0.5))
     (incident,) = table.incidents
-    assert (table.status, table.findings, incident.state, incident.historical) == ("pass", [], "resolved", True)
+    assert (table.status, table.findings, incident.state, incident.historical) == (
+        "pass",
+        [],
+        "resolved",
+        True,
+    )
 
 
 def test_private_columns_give_only_counts_and_rates():
@@ -160,14 +201,21 @@ def channels(**yesterday):
 def test_a_new_segment_is_noted_once():
     table = check(channels(kiosk=20), segments="channel")
     (finding,) = table.findings
-    assert (finding.kind, finding.severity, finding.segment) == ("segment", "low", ("channel", "kiosk"))
+    assert (finding.kind, finding.severity, finding.segment) == (
+        "segment",
+        "low",
+        ("channel", "kiosk"),
+    )
     assert finding.message == "channel = kiosk is a new segment, with 20 rows on Tue 17 Jun"
 
 
 @pytest.mark.parametrize("value", ["phone", None])
 def test_a_vanished_segment_counts_as_zero(value):
     table = check(channels(**{str(value): 0}), segments="channel")
-    assert (table.incidents[0].lead.segment, table.incidents[0].lead.observed) == (("channel", value), 0)
+    assert (table.incidents[0].lead.segment, table.incidents[0].lead.observed) == (
+        ("channel", value),
+        0,
+    )
     counts = {s.key.segment.value: s.values[-1] for s in table.series if s.key.segment}
     assert sum(counts.values()) == table.rows
     assert counts[""] == counts["NULL"] == 50
@@ -184,4 +232,6 @@ def test_too_many_segments_are_pooled():
 def test_one_bad_metric_stops_nothing_else():
     table = check(damage(ROWS, email=None), metrics={"broken": "sum(cast(email as int))"})
     assert (table.status, found(table)) == ("error", [("column", "email", "null_rate")])
-    assert table.error.startswith("broken could not be checked") and "example.com" not in table.error
+    assert (
+        table.error.startswith("broken could not be checked") and "example.com" not in table.error
+    )

@@ -20,8 +20,18 @@ def test_check_prints_json_alone_and_exits_with_one(cli, file):
     done = cli("check", file, *AS_OF, "--format", "json", "--report", "out.html")
     result = done.json()
     (table,) = result["tables"]
-    assert (done.code, done.err, result["format"], result["as_of"]) == (1, "", 1, "2025-06-18T09:00:00+00:00")
-    assert (table["name"], table["time"], table["every"], table["error"]) == ("orders", "ts", "day", None)
+    assert (done.code, done.err, result["format"], result["as_of"]) == (
+        1,
+        "",
+        1,
+        "2025-06-18T09:00:00+00:00",
+    )
+    assert (table["name"], table["time"], table["every"], table["error"]) == (
+        "orders",
+        "ts",
+        "day",
+        None,
+    )
     assert table["findings"][0]["bucket"] == table["incidents"][0]["since"] == "2025-06-17T00:00:00"
     assert "below the expected" in Path("out.html").read_text()
     assert cli("check", file, *AS_OF, "--fail-on", "never").code == 0
@@ -72,7 +82,13 @@ def test_the_demo_finds_its_faults_and_can_run_twice(cli):
     for _ in range(2):
         done = cli("demo")
         assert done.code == 0
-    for story in ("platform = ios stopped", "channel = referral", "method = wallet", "No new rows", "duplicates"):
+    for story in (
+        "platform = ios stopped",
+        "channel = referral",
+        "method = wallet",
+        "No new rows",
+        "duplicates",
+    ):
         assert story in done.out
     assert "4 open incidents" in done.out and Path("tidegauge-demo/report.html").is_file()
 
@@ -90,6 +106,8 @@ def test_a_backtest_compares_settings_and_leaves_the_store_alone(cli):
     before = Path(".tidegauge/store.sqlite").read_bytes()
     done = cli("backtest", "orders.parquet", *AS_OF, "--try", "direction=up")
     assert done.out.splitlines()[-1] == "2 incidents would have opened, and 1 as proposed."
-    pairs = cli("backtest", "orders.parquet", *AS_OF, "--try", "direction=up", "--format", "json").json()
+    pairs = cli(
+        "backtest", "orders.parquet", *AS_OF, "--try", "direction=up", "--format", "json"
+    ).json()
     assert [bool(one["proposed"]) for one in pairs["incidents"]] == [False, True]
     assert Path(".tidegauge/store.sqlite").read_bytes() == before

@@ -11,35 +11,48 @@ STALE = ("freshness", None, "freshness")
 
 
 def loads(moments, rows=40):
-    return pl.DataFrame({"ts": np.repeat(np.array(moments, "datetime64[us]"), rows)}).with_row_index("id")
+    return pl.DataFrame(
+        {"ts": np.repeat(np.array(moments, "datetime64[us]"), rows)}
+    ).with_row_index("id")
 
 
 def test_an_earlier_outage_does_not_excuse_the_next():
     hourly = [NOW - hours * HOUR for hours in range(9, 70 * 24)]
     outage = [t for t in hourly if not datetime(2025, 6, 10, 2) <= t < datetime(2025, 6, 10, 22)]
-    limits = [next(f.upper for f in check(loads(m)).findings if f.kind == "freshness") for m in (hourly, outage)]
+    limits = [
+        next(f.upper for f in check(loads(m)).findings if f.kind == "freshness")
+        for m in (hourly, outage)
+    ]
     assert limits[0] == limits[1] < 9 * 3600
 
 
 def weekday_loads(until):
     days = (datetime(2025, 2, 3, 6) + n * DAY for n in range(120))
-    return loads([t for t in days if t.weekday() < 5 and t.date() != date(2025, 5, 1) and t <= until], 500)
+    return loads(
+        [t for t in days if t.weekday() < 5 and t.date() != date(2025, 5, 1) and t <= until], 500
+    )
 
 
-@pytest.mark.parametrize("now", ["04-27T20:00", "04-28T05:00", "05-01T20:00", "05-02T05:00", "05-02T20:00"])
+@pytest.mark.parametrize(
+    "now", ["04-27T20:00", "04-28T05:00", "05-01T20:00", "05-02T05:00", "05-02T20:00"]
+)
 def test_weekends_and_holidays_are_quiet(now):
     now = datetime.fromisoformat(f"2025-{now}")
     assert check(weekday_loads(now), now, holidays="DE").status == "pass"
 
 
 def test_a_missed_weekday_load_shows_the_same_evening():
-    table = check(weekday_loads(datetime(2025, 5, 12, 23)), datetime(2025, 5, 13, 18), holidays="DE")
+    table = check(
+        weekday_loads(datetime(2025, 5, 12, 23)), datetime(2025, 5, 13, 18), holidays="DE"
+    )
     assert found(table) == [STALE]
 
 
 def test_a_half_sized_batch_fails_as_soon_as_it_has_landed():
     rows = weekday_loads(datetime(2025, 5, 13, 7))
-    table = check(lose(rows, date(2025, 5, 13), share=0.5), datetime(2025, 5, 13, 6, 15), holidays="DE")
+    table = check(
+        lose(rows, date(2025, 5, 13), share=0.5), datetime(2025, 5, 13, 6, 15), holidays="DE"
+    )
     assert [finding.bucket for finding in table.findings] == [datetime(2025, 5, 13)]
 
 
@@ -70,7 +83,9 @@ def test_latest_judges_the_last_whole_day_of_an_export():
     assert check(orders(), "latest").status == "pass"
     ended = lose(orders(until=datetime(2025, 6, 18)), share=0.5)
     assert found(check(ended, "latest")) == [("volume", None, "row_count")]
-    assert found(check(ended.with_columns(pl.col("ts").dt.date()), "latest")) == [("volume", None, "row_count")]
+    assert found(check(ended.with_columns(pl.col("ts").dt.date()), "latest")) == [
+        ("volume", None, "row_count")
+    ]
 
 
 def test_a_static_table_is_never_stale():
@@ -82,7 +97,10 @@ def test_an_empty_table_fails_on_any_run():
     assert check(orders().head(0).drop("ts")).status == "fail"
     assert check(load("shop.duckdb", orders=orders())).status == "pass"
     table = check(load("shop.duckdb", orders=orders().head(0)))
-    assert ([f.message for f in table.findings], table.status) == (["The table has no rows"], "fail")
+    assert ([f.message for f in table.findings], table.status) == (
+        ["The table has no rows"],
+        "fail",
+    )
     table = check(load("shop.duckdb", orders=orders()))
     assert (table.status, [i.state for i in table.incidents]) == ("pass", ["resolved"])
 
@@ -94,11 +112,19 @@ def test_a_configured_delay_waits_for_the_load():
 
 
 def test_a_nightly_load_is_learned_from_its_load_time():
-    rows = times(until=datetime(2025, 6, 18)).with_columns(loaded=pl.col("ts").dt.truncate("1d") + 30 * HOUR)
+    rows = times(until=datetime(2025, 6, 18)).with_columns(
+        loaded=pl.col("ts").dt.truncate("1d") + 30 * HOUR
+    )
     early = NOW - 4 * HOUR
     assert check(rows.filter(~on(YESTERDAY)), early, time="ts", loaded_at="loaded").status == "pass"
-    assert check(rows.filter(~on(YESTERDAY)), NOW + 3 * HOUR, time="ts", loaded_at="loaded").status == "fail"
-    assert check(lose(rows, share=0.5), NOW - 2.75 * HOUR, time="ts", loaded_at="loaded").status == "fail"
+    assert (
+        check(rows.filter(~on(YESTERDAY)), NOW + 3 * HOUR, time="ts", loaded_at="loaded").status
+        == "fail"
+    )
+    assert (
+        check(lose(rows, share=0.5), NOW - 2.75 * HOUR, time="ts", loaded_at="loaded").status
+        == "fail"
+    )
 
 
 def test_repeated_lateness_is_learned_across_runs():
@@ -112,15 +138,21 @@ def test_repeated_lateness_is_learned_across_runs():
 
 def test_the_business_day_is_the_zones():
     now = datetime(2025, 6, 17, 14, tzinfo=UTC)
-    instants = pl.datetime_range(now - 70 * DAY, now, "36s", closed="left", eager=True).to_frame("ts")
+    instants = pl.datetime_range(now - 70 * DAY, now, "36s", closed="left", eager=True).to_frame(
+        "ts"
+    )
     table = check(instants, now, timezone="Pacific/Auckland")
     assert (table.status, table.bucket, table.rows) == ("pass", datetime(2025, 6, 17), 2400)
-    walls = instants.select(pl.col("ts").dt.convert_time_zone("Pacific/Auckland").dt.replace_time_zone(None))
+    walls = instants.select(
+        pl.col("ts").dt.convert_time_zone("Pacific/Auckland").dt.replace_time_zone(None)
+    )
     (finding,) = check(walls.head(-500), now, timezone="Pacific/Auckland", freshness="2h").findings
     assert finding.observed == pytest.approx(5 * 3600, abs=60)
 
 
-@pytest.mark.parametrize(("day", "hours"), [(datetime(2025, 3, 30), 23), (datetime(2025, 10, 26), 25)])
+@pytest.mark.parametrize(
+    ("day", "hours"), [(datetime(2025, 3, 30), 23), (datetime(2025, 10, 26), 25)]
+)
 def test_clock_changes(day, hours):
     end = (day + 2 * DAY).replace(tzinfo=UTC)
     rows = pl.datetime_range(end - 30 * DAY, end, "36s", eager=True).to_frame("ts")
@@ -128,8 +160,15 @@ def test_clock_changes(day, hours):
     assert (daily.rows, daily.incidents) == (100 * hours, [])
     series, *_ = check(rows, day + DAY, timezone="Europe/Berlin", every="hour").series
     assert series.values[series.buckets >= np.datetime64(day)].tolist() == [100] * hours
-    walls = rows.select(pl.col("ts").dt.convert_time_zone("Europe/Berlin").dt.replace_time_zone(None))
-    assert check(walls, day + DAY, timezone="Europe/Berlin", every="hour").incidents == []
+    walls = rows.select(
+        pl.col("ts").dt.convert_time_zone("Europe/Berlin").dt.replace_time_zone(None)
+    )
+    assert (
+        check(
+            walls.with_row_index("id"), day + DAY, timezone="Europe/Berlin", every="hour"
+        ).incidents
+        == []
+    )
 
 
 SPELLINGS = {
@@ -166,11 +205,15 @@ def test_a_rise_in_rows_without_a_time_is_a_finding():
     rows = orders(30, 300)
     assert check(load("shop.duckdb", orders=rows), NOW - DAY).status == "pass"
     untimed = rows.head(80).with_columns(ts=pl.lit(None, pl.Datetime))
-    assert found(check(load("shop.duckdb", orders=pl.concat([rows, untimed])))) == [("column", "ts", "null_times")]
+    assert found(check(load("shop.duckdb", orders=pl.concat([rows, untimed])))) == [
+        ("column", "ts", "null_times")
+    ]
 
 
 def test_the_time_column_is_the_one_that_says_when_a_row_came_to_be():
-    rows = filled(times(20, 50)).select("amount", birth_date="ts", updated_at="ts", shipped_at="ts", created_at="ts")
+    rows = filled(times(20, 50)).select(
+        "amount", birth_date="ts", updated_at="ts", shipped_at="ts", created_at="ts"
+    )
     assert check(rows).time == "created_at"
     dimension = check(rows.drop("created_at", "shipped_at"), NOW + 5 * DAY)
     assert (dimension.time, found(dimension)) == (None, [STALE])

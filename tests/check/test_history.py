@@ -42,7 +42,7 @@ def test_a_later_run_reads_only_recent_rows(queries):
     queries.clear()
     assert run(ROWS).status == "pass"
     scans = [sql for sql in queries if "tg_" in sql]
-    assert scans and all("\"ts\" >= CAST('2025-06-14 " in sql for sql in scans)
+    assert scans and all('"ts" >= CAST(\'2025-06-14 ' in sql for sql in scans)
 
 
 def test_a_dry_run_scans_and_stores_nothing(queries):
@@ -55,7 +55,9 @@ def test_a_dry_run_scans_and_stores_nothing(queries):
 def test_daily_runs_agree_with_one_fresh_run(seed):
     rng = np.random.default_rng(seed)
     days = [YESTERDAY - int(back) * DAY for back in rng.permutation(4)]
-    rows = damage(lose(orders(30, 300, seed=seed), days[0], share=0.6), days[1], email=None, share=0.4)
+    rows = damage(
+        lose(orders(30, 300, seed=seed), days[0], share=0.6), days[1], email=None, share=0.4
+    )
     rows = damage(rows, days[2], region="abroad", share=0.3)
     seen = {}
     for back in range(5, -1, -1):
@@ -72,9 +74,18 @@ def test_daily_runs_agree_with_one_fresh_run(seed):
 
 
 def test_an_incident_keeps_its_id_and_a_relapse_opens_another():
-    rows = damage(ROWS, on(YESTERDAY) | on(YESTERDAY - 2 * DAY) | on(YESTERDAY - 3 * DAY), email=None)
+    rows = damage(
+        ROWS, on(YESTERDAY) | on(YESTERDAY - 2 * DAY) | on(YESTERDAY - 3 * DAY), email=None
+    )
     seen = [states(run(rows, back)) for back in (4, 3, 3, 2, 1, 0)]
-    assert seen == [[], [(1, "open")], [(1, "open")], [(1, "open")], [(1, "resolved")], [(2, "open")]]
+    assert seen == [
+        [],
+        [(1, "open")],
+        [(1, "open")],
+        [(1, "open")],
+        [(1, "resolved")],
+        [(2, "open")],
+    ]
 
 
 def test_a_bad_day_between_two_runs_is_reported():
@@ -105,7 +116,11 @@ def test_a_rebuild_is_one_incident_until_it_is_accepted():
 
 def test_a_mended_rebuild_resolves():
     doubled = pl.concat([ROWS, ROWS])
-    assert [states(run(rows, back)) for rows, back in ((ROWS, 2), (doubled, 1), (ROWS, 0))] == [[], [(1, "open")], [(1, "resolved")]]
+    assert [states(run(rows, back)) for rows, back in ((ROWS, 2), (doubled, 1), (ROWS, 0))] == [
+        [],
+        [(1, "open")],
+        [(1, "resolved")],
+    ]
 
 
 def test_purged_rows_are_no_fault_but_lost_history_is():
@@ -130,7 +145,9 @@ def test_an_edited_check_starts_its_own_history():
     filtered = run(ROWS, where="platform = 'android'")
     assert filtered.status == "pass" and volume(filtered).expected[-1] < 100
     assert run(ROWS, every="hour").status == "pass"
-    assert volume(run(ROWS, owner="@data")).watch == volume(run(ROWS)).watch != volume(filtered).watch
+    assert (
+        volume(run(ROWS, owner="@data")).watch == volume(run(ROWS)).watch != volume(filtered).watch
+    )
 
 
 def test_a_look_at_the_past_changes_nothing():
@@ -142,12 +159,21 @@ def test_a_look_at_the_past_changes_nothing():
 
 def test_schema_changes():
     run(ROWS, 2)
-    changed = damage(ROWS.drop("amount"), YESTERDAY - DAY, email=None, share=0.6).with_columns(coupon=1)
+    changed = damage(ROWS.drop("amount"), YESTERDAY - DAY, email=None, share=0.6).with_columns(
+        coupon=1
+    )
     table = run(changed, 1, columns={"amount": {"mean": {"min": 1}}})
-    assert set(found(table)) == {("schema", "amount", "column_removed"), ("schema", "coupon", "column_added"), ("column", "email", "null_rate")}
+    assert set(found(table)) == {
+        ("schema", "amount", "column_removed"),
+        ("schema", "coupon", "column_added"),
+        ("column", "email", "null_rate"),
+    }
     assert table.status == "fail"
     retyped = changed.with_columns(pl.col("order_id").cast(str))
-    assert set(found(run(retyped))) == {("schema", "amount", "column_removed"), ("schema", "order_id", "type_changed")}
+    assert set(found(run(retyped))) == {
+        ("schema", "amount", "column_removed"),
+        ("schema", "order_id", "type_changed"),
+    }
     assert run(ROWS.with_columns(coupon=1)).status == "pass"
 
 
@@ -156,7 +182,11 @@ def test_a_vanished_table_is_a_finding_and_a_wrong_name_an_error():
     with duckdb.connect("shop.duckdb") as database:
         database.execute("DROP TABLE b")
     kept, gone = tidegauge.check("shop.duckdb", as_of=NOW).tables
-    assert (kept.status, gone.status, found(gone)) == ("pass", "fail", [("schema", None, "table_removed")])
+    assert (kept.status, gone.status, found(gone)) == (
+        "pass",
+        "fail",
+        [("schema", None, "table_removed")],
+    )
     result = tidegauge.check("shop.duckdb", as_of=NOW, table=["a", "nope"])
     assert ([table.status for table in result.tables], result.exit_code()) == (["pass", "error"], 2)
     with pytest.raises(tidegauge.TidegaugeError, match="No table matches"):
@@ -184,7 +214,9 @@ def test_a_snapshot_that_stops_growing_is_flagged():
 
 def shipped(back):
     """Orders ship within five days."""
-    wait = pl.Series(np.random.default_rng(4).uniform(0, 5 * 86400e3, ROWS.height)).cast(pl.Duration("ms"))
+    wait = pl.Series(np.random.default_rng(4).uniform(0, 5 * 86400e3, ROWS.height)).cast(
+        pl.Duration("ms")
+    )
     done = pl.col("ts") + wait < NOW - back * DAY
     return ROWS.with_columns(
         status=pl.when(done).then(pl.lit("shipped")).otherwise(pl.lit("pending")),
@@ -195,7 +227,11 @@ def shipped(back):
 def test_rows_that_mature_are_compared_at_equal_age():
     assert all(not run(shipped(back), back, settles="14d").incidents for back in range(9, 0, -1))
     stuck = damage(shipped(0), status="pending", shipped_at=None, email=None)
-    assert {finding.column for finding in run(stuck, settles="14d").findings} == {"status", "shipped_at", "email"}
+    assert {finding.column for finding in run(stuck, settles="14d").findings} == {
+        "status",
+        "shipped_at",
+        "email",
+    }
 
 
 def test_maturing_is_learned_without_a_setting():

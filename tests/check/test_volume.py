@@ -41,7 +41,11 @@ def month_ends(until, **special):
 
     def rows(day):
         is_end = day.day == calendar.monthrange(day.year, day.month)[1]
-        return special.get(f"{day:%b%d}") if f"{day:%b%d}" in special and day.year == 2025 else usual(day) * (5 if is_end else 1)
+        return (
+            special.get(f"{day:%b%d}")
+            if f"{day:%b%d}" in special and day.year == 2025
+            else usual(day) * (5 if is_end else 1)
+        )
 
     return times(420, rows, until)
 
@@ -52,7 +56,9 @@ def test_month_end_is_learned(morning):
     assert check(month_ends(now), now).status == "pass"
 
 
-@pytest.mark.parametrize(("morning", "special"), [("2025-05-15", {"May14": 1000}), ("2025-06-01", {"May31": 200})])
+@pytest.mark.parametrize(
+    ("morning", "special"), [("2025-05-15", {"May14": 1000}), ("2025-06-01", {"May31": 200})]
+)
 def test_a_month_end_out_of_place_is_flagged(morning, special):
     now = datetime.fromisoformat(f"{morning}T09:00")
     assert found(check(month_ends(now, **special), now)) == [("volume", None, "row_count")]
@@ -122,6 +128,8 @@ def test_controls_narrow_what_counts():
 
 @pytest.mark.parametrize(("every", "step"), [("week", "1w"), ("month", "1mo")])
 def test_coarser_data_gets_coarser_buckets(every, step):
-    days = pl.date_range(date(2023, 5, 1), date(2025, 6, 1 if every == "month" else 16), step, eager=True)
+    days = pl.date_range(
+        date(2023, 5, 1), date(2025, 6, 1 if every == "month" else 16), step, eager=True
+    )
     table = check(pl.DataFrame({"day": days.to_list() * 50}).with_row_index("id"), NOW)
     assert (table.every, table.status) == (every, "pass")

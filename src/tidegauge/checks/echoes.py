@@ -5,8 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from tidegauge.checks.verdicts import Line
+from tidegauge.measure.memory import ROWS
 from tidegauge.measure.metrics import METRICS, VALUE_SHARE, rank, stem
-from tidegauge.measure.watch import ROWS
 
 _PER_COLUMN = 2
 

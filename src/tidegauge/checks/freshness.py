@@ -88,7 +88,9 @@ def _check(scopes: Scopes, main: Measured, entry: Checks) -> Outcome:
             # Too early for a rhythm, but not for a silence far longer than the table's life.
             due = newest + max(_PATIENCE_DAYS, 2 * np.diff(days).max(initial=0)) * DAY
             result.status = "learning"
-            result.reason = f"has {wording.count(len(days), 'day')} of the {settings.min_history} that it needs"
+            result.reason = (
+                f"has {wording.count(len(days), 'day')} of the {settings.min_history} that it needs"
+            )
         limit = float(_allow_for_delay(due, arrivals, main, column.name) - reached)
     if age > limit:
         outcome.fail(_stale(scopes, watch.id, newest, dates, age, limit, fixed, severity))

@@ -24,12 +24,16 @@ def keep_what_matters(judge: Judge, lines: list[Line]) -> None:
         elif metric.defect:
             line.anomaly &= rose | ("direction" in line.monitor.judging.model_fields_set)
         elif line.automatic:
-            line.anomaly &= (np.fmax(line.rows, judge.rows * (metric.unit == "count")) >= _FEWEST_ROWS) & _is_material(judge, line, lines)
+            rows = judge.rows if metric.unit == "count" else line.rows
+            line.anomaly &= _is_material(judge, line, lines) & (rows >= _FEWEST_ROWS)
+            line.anomaly &= ~_gained_a_digit(judge, line, lines)
 
 
 def _is_material(judge: Judge, line: Line, siblings: list[Line]) -> Mask | bool:
     metric, values, expected = line.monitor.metric, line.values, line.expected
-    if (metric.unit == "amount" or ":number > :cut" in metric.of) and _is_running(judge, line.key.column):
+    if (metric.unit == "amount" or ":number > :cut" in metric.of) and _is_running(
+        judge, line.key.column
+    ):
         return False
     if metric.reducer in (MIN, MAX):
         extremes = (np.abs(_series(judge, line.key.column, name)) for name in ("min", "max"))
@@ -38,19 +42,45 @@ def _is_material(judge: Judge, line: Line, siblings: list[Line]) -> Mask | bool:
     if metric.reducer is DISTINCT:
         return _beyond_volume(judge, line)
     if metric.unit == "rate":
-        change, size = np.abs(values - expected), np.minimum(1, np.sqrt(1000 / np.fmax(line.rows, 1)))
+        change, size = (
+            np.abs(values - expected),
+            np.minimum(1, np.sqrt(1000 / np.fmax(line.rows, 1))),
+        )
         # A fault puts rows where few belong. A thin tail that empties is mostly chance or season.
         emptied = (values < expected) == (expected < 0.5)
         return np.asarray(change >= np.where(emptied, 0.14 * size, 0.005 * size))
-    traits = judge.measured.collector.traits.get(line.key.column or "")
-    if metric.unit == "length" and traits and traits.role == "identifier":
-        return values < expected  # Serial numbers grow longer.
     if metric.name == "mean" or metric.reducer is STDDEV:
         # One row can move these, so the rest of the distribution must agree.
-        others = [np.abs(s.score) >= 3.5 for s in siblings if s.monitor.metric.costly and s.monitor.metric.reducer is not STDDEV]
-        others += [s.score >= 3.5 for s in siblings if s.key.metric in ("zero_rate", "negative_rate", "value_share")]
-        return np.asarray(np.any(others, axis=0) & ((metric.name == "mean") | (line.rows >= 1000))) if others else True
+        others = [
+            np.abs(s.score) >= 3.5
+            for s in siblings
+            if s.monitor.metric.costly and s.monitor.metric.reducer is not STDDEV
+        ]
+        others += [
+            s.score >= 3.5
+            for s in siblings
+            if s.key.metric in ("zero_rate", "negative_rate", "value_share")
+        ]
+        return (
+            np.asarray(np.any(others, axis=0) & ((metric.name == "mean") | (line.rows >= 1000)))
+            if others
+            else True
+        )
     return True
+
+
+def _gained_a_digit(judge: Judge, line: Line, siblings: list[Line]) -> Mask:
+    """Text that holds a serial number grows by a character now and then."""
+    traits = judge.measured.collector.traits.get(line.key.column or "")
+    lengths = next((s for s in siblings if s.key.metric == "mean_length"), None)
+    if (
+        ":length" in line.monitor.metric.of
+        and lengths
+        and traits
+        and (traits.many or traits.role == "identifier")
+    ):
+        return (line.values > line.expected) & (lengths.values <= lengths.expected + 1.05)
+    return np.zeros(len(line.values), bool)
 
 
 def _series(judge: Judge, column: str | None, metric: str) -> Floats:

@@ -104,7 +104,9 @@ def _volume(
         )
     else:
         finding.summary = f"Rows{which} stopped arriving"
-        finding.message = f"{rows}{which} {when}, where {usual} {'was' if usual == '1' else 'were'} expected"
+        finding.message = (
+            f"{rows}{which} {when}, where {usual} {'was' if usual == '1' else 'were'} expected"
+        )
     return "fewer" if observed < expected else "more"
 
 

@@ -19,7 +19,9 @@ def refine(judge: Judge, lines: list[Line]) -> None:
     for learned in columns.values():
         keep_what_matters(judge, learned)
         mark_new_and_vanished(judge, learned)
-    compare_twins(judge, [line for line in lines if line.automatic and line.key[1:] == ("null_rate", None)])
+    compare_twins(
+        judge, [line for line in lines if line.automatic and line.key[1:] == ("null_rate", None)]
+    )
     for line in lines:
         metric, judging = line.monitor.metric, line.monitor.judging
         if judging.ignore_below is not None and not line.bounded:

@@ -6,19 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidegauge import wording
-from tidegauge.checks.refining import refine
 from tidegauge.checks.echoes import drop_echoes
 from tidegauge.checks.messages import finding_at, title_of
 from tidegauge.checks.outcome import Episode, Outcome
+from tidegauge.checks.refining import refine
 from tidegauge.checks.snapshots import compare_snapshots
 from tidegauge.checks.verdicts import Judge, Line
 from tidegauge.config.detection import Event
 from tidegauge.measure.buckets import DAY, Mask
 from tidegauge.measure.collect import POOLED
-from tidegauge.measure.memory import Memory
+from tidegauge.measure.memory import ROWS, Memory
 from tidegauge.measure.metrics import ROW_COUNT, ROW_GROWTH, VALUE_SHARE
 from tidegauge.measure.refresh import Measured
-from tidegauge.measure.watch import ROWS
 from tidegauge.results import Evaluation, FindingKey, Series, SeriesKey
 
 _FORGOTTEN_AFTER = 28

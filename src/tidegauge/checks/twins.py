@@ -27,7 +27,13 @@ def compare_twins(judge: Judge, null_rates: list[Line]) -> None:
             continue
         gap, usual = gaps[apart.argmin()], rates[apart.argmin()]
         least = np.maximum(max(3 * apart.min(), 0.035), 7 / np.maximum(line.rows, 1))
-        parted = line.judged & ~line.anomaly & ~judge.in_event & (gap > least) & (own > line.expected + least)
+        parted = (
+            line.judged
+            & ~line.anomaly
+            & ~judge.in_event
+            & (gap > least)
+            & (own > line.expected + least)
+        )
         parted &= ~judge.trusted(line) & (np.arange(len(own)) >= _HISTORY)
         line.anomaly |= parted
         line.upper[parted] = np.maximum(usual, line.expected)[parted] + least[parted]

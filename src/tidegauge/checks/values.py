@@ -21,7 +21,9 @@ def mark_new_and_vanished(judge: Judge, lines: list[Line]) -> None:
         return
     rows = judge.rows[filled]
     shares = [
-        line.values[filled] if line.monitor.metric is VALUE_SHARE else np.nan_to_num(line.values[filled]) / rows
+        line.values[filled]
+        if line.monitor.metric is VALUE_SHARE
+        else np.nan_to_num(line.values[filled]) / rows
         for line in lines
     ]
     births = np.array([np.argmax(share > 0) for share in shares])
@@ -29,19 +31,32 @@ def mark_new_and_vanished(judge: Judge, lines: list[Line]) -> None:
         if not (share == 0).any():
             continue
         known = int((share[:born] == 0).sum()) >= line.monitor.judging.min_history
-        if known and share[born] * rows[born] > SHARED_BY - 0.5 and share[born] >= _least_new(judge, line, births, born, filled):
+        if (
+            known
+            and share[born] * rows[born] > SHARED_BY - 0.5
+            and share[born] >= _least_new(judge, line, births, born, filled)
+        ):
             _mark(line, filled[born], "new", 0)
         if np.nanmax(share) >= _STEADY_SHARE:
             for at, usual in _vanished(judge, line, share, rows):
                 expected = usual if line.monitor.metric is VALUE_SHARE else usual * rows[at]
-                _mark(line, filled[at], "vanished", line.expected[filled[at]] if line.expected[filled[at]] > expected / 2 else expected)
+                _mark(
+                    line,
+                    filled[at],
+                    "vanished",
+                    line.expected[filled[at]]
+                    if line.expected[filled[at]] > expected / 2
+                    else expected,
+                )
 
 
 def _counts_a_value(line: Line) -> bool:
     if line.key.segment is None:
         return False
     # A category's NULLs are its null rate's business.
-    return line.monitor.metric is ROW_COUNT or (line.monitor.metric is VALUE_SHARE and line.key.segment.value is not None)
+    return line.monitor.metric is ROW_COUNT or (
+        line.monitor.metric is VALUE_SHARE and line.key.segment.value is not None
+    )
 
 
 def _mark(line: Line, index: int, novelty: str, expected: float) -> None:
@@ -53,9 +68,16 @@ def _least_new(judge: Judge, line: Line, births: Ints, born: int, filled: Ints) 
     """The share from which a new value is news. That depends on how often values appear."""
     column, measured = line.key.column or "", judge.measured
     traits = measured.collector.traits.get(column)
-    is_quantity = line.automatic and traits and traits.role == "number" and traits.distinct > _MOST_CODES
+    is_quantity = (
+        line.automatic and traits and traits.role == "number" and traits.distinct > _MOST_CODES
+    )
     recent = int(((births >= max(7, born - 2 * _RECENT)) & (births < born)).sum())
-    if is_quantity or recent >= 8 or measured.collected.distinct.get(column, 0) > _MOST_VALUES or judge.in_event[filled[born]]:
+    if (
+        is_quantity
+        or recent >= 8
+        or measured.collected.distinct.get(column, 0) > _MOST_VALUES
+        or judge.in_event[filled[born]]
+    ):
         return np.inf
     rare = measured.values.get(SeriesKey(column, "rare_value_rate"), judge.rows[:0])
     has_tail = recent >= 3 or (rare[judge.span][: filled[born]] > 0).sum() >= 3

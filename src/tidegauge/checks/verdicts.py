@@ -14,10 +14,10 @@ from tidegauge.config.table import MetricCheck
 from tidegauge.detector import Calendar, Tuning, judge, period_mask
 from tidegauge.measure import maturing
 from tidegauge.measure.buckets import DAY, HOUR, Buckets, Floats, Mask
-from tidegauge.measure.memory import Lesson
+from tidegauge.measure.memory import ROWS, Lesson
 from tidegauge.measure.metrics import GEOMETRIC, ROW_COUNT, ROW_GROWTH, VALUE_SHARE
 from tidegauge.measure.refresh import Measured
-from tidegauge.measure.watch import ROWS, Monitor
+from tidegauge.measure.watch import Monitor
 from tidegauge.results import FindingKey, Kind, SeriesKey
 
 _WORTH_JUDGING = 0.02
@@ -152,7 +152,10 @@ class Judge:
         elif (reducer and "COUNT(:value)" in reducer.aggregates) or monitor.metric.unit != "rate":
             if (nulls := values.get(SeriesKey(key.column, "null_rate"))) is not None:
                 rows = rows * (1 - np.nan_to_num(nulls[self.span]))
-        if reducer is GEOMETRIC and (zeros := values.get(SeriesKey(key.column, "zero_rate"))) is not None:
+        if (
+            reducer is GEOMETRIC
+            and (zeros := values.get(SeriesKey(key.column, "zero_rate"))) is not None
+        ):
             rows = np.maximum(0, rows - self.rows * np.nan_to_num(zeros[self.span]))
         collector = self.measured.collector
         return rows / collector.one_row_in if collector.is_sampled(monitor) else rows

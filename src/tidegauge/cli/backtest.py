@@ -84,7 +84,7 @@ def _text(result: "Backtest") -> str:
     from tidegauge.render import story
 
     replayed, paired = result.incidents, result.proposed is not None
-    rows = [("current", "proposed")[: 1 + paired] + ("when", "table", "what")] if replayed else []
+    rows = [(*("current", "proposed")[: 1 + paired], "when", "table", "what")] if replayed else []
     for one in replayed:
         sides = (one.current, one.proposed)[: 1 + paired]
         severities = tuple(side.severity if side else "-" for side in sides)

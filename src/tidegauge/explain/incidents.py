@@ -51,7 +51,7 @@ class Follower:
                     cases.append(case := Case())
                 case.add(episode)
         self._find_causes(cases)
-        held = {e.key for e in outcome.evaluations if e.status in ("skipped", "error", "learning")}
+        held = {e.key for e in outcome.evaluations if e.status in ("skipped", "error")}
         evaluated = {e.key for e in outcome.evaluations}
         incidents = [self._settle(case, held, evaluated) for case in _merge_by_cause(cases)]
         return sorted(incidents, key=_worst_first)

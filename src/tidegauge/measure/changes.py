@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidegauge.measure.buckets import Floats, Mask
-from tidegauge.measure.memory import Values
+from tidegauge.measure.memory import ROWS, Values
 from tidegauge.measure.metrics import METRICS, rank
-from tidegauge.measure.watch import ROWS
 from tidegauge.results import SeriesKey, Unit
 
 _TELLING = {

@@ -10,7 +10,7 @@ from tidegauge.engines.sql import Sql, template
 from tidegauge.errors import QueryError
 from tidegauge.measure.buckets import HOUR, Buckets, Floats
 from tidegauge.measure.labels import Labels, count_labels, label_of
-from tidegauge.measure.memory import Values
+from tidegauge.measure.memory import ROWS, Values
 from tidegauge.measure.metrics import (
     COPIED,
     DISTINCT,
@@ -26,7 +26,7 @@ from tidegauge.measure.rows import Computed, Subject
 from tidegauge.measure.scan import Measure, Scan
 from tidegauge.measure.traits import Traits
 from tidegauge.measure.usual import row_hash
-from tidegauge.measure.watch import ROWS, Monitor, Watch
+from tidegauge.measure.watch import Monitor, Watch
 from tidegauge.results import Segment, SeriesKey
 
 FIRST_ARRIVAL, LAST_ARRIVAL = SeriesKey(None, "first_arrival"), SeriesKey(None, "last_arrival")

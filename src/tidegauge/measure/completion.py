@@ -4,8 +4,8 @@ import numpy as np
 
 from tidegauge.measure.buckets import DAY, HOUR, Buckets, Floats
 from tidegauge.measure.collect import FIRST_ARRIVAL, LAST_ARRIVAL
-from tidegauge.measure.memory import Values, WatchState, repeated_lateness
-from tidegauge.measure.watch import ROWS, Watch
+from tidegauge.measure.memory import ROWS, Values, WatchState, repeated_lateness
+from tidegauge.measure.watch import Watch
 
 _RECENT = 28
 

@@ -8,8 +8,8 @@ import numpy as np
 from tidegauge.engines.tables import TIMES
 from tidegauge.measure.buckets import Buckets
 from tidegauge.measure.changes import is_telling, moved, unit_of
-from tidegauge.measure.memory import Values, WatchState
-from tidegauge.measure.watch import ROWS, Watch
+from tidegauge.measure.memory import ROWS, Values, WatchState
+from tidegauge.measure.watch import Watch
 from tidegauge.results import SeriesKey
 
 WHEN_NEW = "_when_new"

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from tidegauge.measure.buckets import Buckets, Floats
 from tidegauge.results import FindingKey, Incident, SeriesKey
 
+ROWS = SeriesKey(None, "row_count")
 Values = dict[SeriesKey, Floats]
 """Series over the same buckets. NaN is unknown."""
 

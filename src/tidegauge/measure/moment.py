@@ -1,5 +1,6 @@
 """The time that a run looks back from."""
 
+import contextlib
 from datetime import date, datetime, time
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -15,10 +16,8 @@ def parse_as_of(given: datetime | date | str | None) -> AsOf:
         text = given.strip()
         if text.lower() in ("latest", "now"):
             return "latest" if text.lower() == "latest" else None
-        try:
+        with contextlib.suppress(ValueError):
             given = datetime.fromisoformat(text)
-        except ValueError:
-            pass
     if given is None:
         return None
     if not isinstance(given, date) or not 1901 <= given.year <= 9000:

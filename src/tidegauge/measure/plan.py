@@ -51,7 +51,9 @@ class Plan:
         names = [column.name.casefold() for column in table.columns]
         for name in settings.private:
             # A default may name a column that this table lacks, but a slip would leak it.
-            if not any(is_among(c, [name]) for c in table.columns) and get_close_matches(name.casefold(), names, cutoff=0.8):
+            if not any(is_among(c, [name]) for c in table.columns) and get_close_matches(
+                name.casefold(), names, cutoff=0.8
+            ):
                 self.demand("private", name=name)
         for entry in (settings, *settings.checks):
             named = [
@@ -134,7 +136,9 @@ class Plan:
         for column in sql.find_all(exp.Column):
             counted = column.find_ancestor(exp.Count, exp.CountIf, exp.Predicate)
             if column.name.casefold() in private and not counted:
-                raise TidegaugeError(f'"{column.name}" is private, so a metric may only count or test it.')
+                raise TidegaugeError(
+                    f'"{column.name}" is private, so a metric may only count or test it.'
+                )
         return sql
 
     def ownership(self, entry: Checks) -> Ownership | None:

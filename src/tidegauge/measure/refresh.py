@@ -9,13 +9,13 @@ from tidegauge.measure.buckets import DAY, HOUR, WEEK, Buckets, Grid, Mask, inst
 from tidegauge.measure.changes import Rewrite, rewrites
 from tidegauge.measure.collect import Collected, Collector, Known
 from tidegauge.measure.completion import complete_buckets, note_late_rows
-from tidegauge.measure.memory import Memory, Values, WatchState
+from tidegauge.measure.memory import ROWS, Memory, Values, WatchState
 from tidegauge.measure.metrics import CUSTOM, ROW_COUNT, VALUE_SHARE
 from tidegauge.measure.scan import Scan
 from tidegauge.measure.scopes import MOST_BUCKETS, reach_of
 from tidegauge.measure.traits import SURVEYED_ROWS, Traits, survey
 from tidegauge.measure.usual import usual_monitors
-from tidegauge.measure.watch import ROWS, Monitor, Watch, digest
+from tidegauge.measure.watch import Monitor, Watch, digest
 
 _AGAIN = 3
 """Judged buckets that are measured again, for late rows."""

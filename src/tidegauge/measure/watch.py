@@ -14,8 +14,6 @@ from tidegauge.measure.rows import Computed, Rows, Subject
 from tidegauge.measure.times import TimeColumn
 from tidegauge.results import Finding, Kind, Ownership, SeriesKey, Unit
 
-ROWS = SeriesKey(None, "row_count")
-
 
 def digest(*parts: object) -> str:
     return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -88,11 +88,8 @@ class Store:
             from filelock import FileLock, Timeout
 
             lock = FileLock(self.path.with_name(f"{self.path.name}-locks") / key)
-            with self._explained():
-                try:
-                    lock.acquire(blocking=wait)
-                except Timeout:
-                    pass
+            with self._explained(), suppress(Timeout):
+                lock.acquire(blocking=wait)
             try:
                 yield lock.is_locked
             finally:

@@ -2,17 +2,18 @@
 
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sqlalchemy import Connection, bindparam, select
 
 from tidegauge.measure.buckets import Buckets, Floats
-from tidegauge.measure.memory import Values
-from tidegauge.measure.refresh import Measured
-from tidegauge.measure.watch import ROWS
+from tidegauge.measure.memory import ROWS, Values
 from tidegauge.results import Segment, Series, SeriesKey
 from tidegauge.store.schema import buckets, watches
+
+if TYPE_CHECKING:
+    from tidegauge.measure.refresh import Measured
 
 _WATCH = select(watches.c.id, watches.c.series).where(watches.c.digest == bindparam("digest"))
 _RANGE = (buckets.c.watch_id == bindparam("watch")) & buckets.c.start.between(
@@ -48,7 +49,7 @@ def load_values(connection: Connection, digest: str, wanted: Buckets) -> Values:
 
 
 def save_watch(
-    connection: Connection, table_id: int, measured: Measured, series: list[Series]
+    connection: Connection, table_id: int, measured: "Measured", series: list[Series]
 ) -> None:
     watch = measured.watch
     known = connection.execute(_WATCH, {"digest": watch.id}).first()

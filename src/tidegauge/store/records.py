@@ -2,19 +2,21 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from tidegauge.measure.buckets import Buckets
 from tidegauge.measure.memory import Memory, TableState, Values, WatchState
-from tidegauge.measure.refresh import Measured
 from tidegauge.results import Run, TableResult, plain, revived
 from tidegauge.store import feedback
 from tidegauge.store.database import Store
 from tidegauge.store.history import load_values, save_watch
 from tidegauge.store.incidents import load_incidents, save_incidents
 from tidegauge.store.schema import details, incidents, results, runs, schemas, tables, watches
+
+if TYPE_CHECKING:
+    from tidegauge.measure.refresh import Measured
 
 _STATE = (
     select(tables.c.id, details.c.state)
@@ -78,7 +80,7 @@ def record(
     key: TableKey,
     memory: Memory,
     result: TableResult,
-    measured: list[Measured],
+    measured: list["Measured"],
 ) -> None:
     """Commits a table's result, history and incidents at once."""
     as_of, state = result.as_of or run.as_of, memory.state
