@@ -19,18 +19,23 @@ _WHOLE_OR_NOT = (
     "ELSE TG_TEXT(:x) END"
 )
 
+# The rank is a column of its own: MariaDB miscomputes a window inside AND and OR.
 _POOLED = """
 SELECT tg_bucket, tg_split, tg_shown, tg_name, SUM(n) AS n_rows, COUNT(tg_label) AS n_values,
        MAX(n) AS n_top, SUM(m) AS m_sum, SUM(k) AS m_count
 FROM (
   SELECT judged.*, CASE WHEN tg_shown = 1 THEN tg_label END AS tg_name FROM (
-    SELECT totals.*,
-      CASE WHEN tg_label IS NULL OR :known OR (tg_total >= :least AND DENSE_RANK() OVER (
-        PARTITION BY tg_split ORDER BY tg_total DESC, tg_label) <= :cap) THEN 1 ELSE 0 END AS tg_shown
+    SELECT ranked.*,
+      CASE WHEN tg_label IS NULL OR :known OR (tg_total >= :least AND tg_rank <= :cap)
+        THEN 1 ELSE 0 END AS tg_shown
     FROM (
-      SELECT counts.*, SUM(n) OVER (PARTITION BY tg_split, tg_label) AS tg_total
-      FROM (:counts) AS counts
-    ) AS totals
+      SELECT totals.*,
+        DENSE_RANK() OVER (PARTITION BY tg_split ORDER BY tg_total DESC, tg_label) AS tg_rank
+      FROM (
+        SELECT counts.*, SUM(n) OVER (PARTITION BY tg_split, tg_label) AS tg_total
+        FROM (:counts) AS counts
+      ) AS totals
+    ) AS ranked
   ) AS judged
 ) AS named
 GROUP BY tg_bucket, tg_split, tg_shown, tg_name
