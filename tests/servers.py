@@ -9,11 +9,13 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -48,7 +50,8 @@ def serving(command, folder, ready, *, stop=signal.SIGTERM, **options):
                 break
             except Exception as error:
                 if process.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"{command[0]} did not start: {log.read_text()}") from error
+                    ending = log.read_text()[-1000:]
+                    raise RuntimeError(f"{command[0]} did not start: {ending}") from error
                 time.sleep(0.1)
         yield log
     finally:
@@ -71,7 +74,8 @@ def postgres(**settings):
         if IS_ROOT:
             for path in (folder, Path(folder, "password")):
                 shutil.chown(path, "postgres")
-        create = "-D data -U tester -A scram-sha-256 --pwfile password -E UTF8 --locale C.UTF-8 -N"
+        # Redshift's driver cannot sign in to PostgreSQL by SCRAM.
+        create = "-D data -U tester -A md5 --pwfile password -E UTF8 --locale C.UTF-8 -N"
         create = [program("initdb", *folders), *create.split()]
         subprocess.run(create, cwd=folder, check=True, capture_output=True, **user)
         settings = {
@@ -114,6 +118,84 @@ def mariadb():
             yield f"mysql://tester:{PASSWORD}@127.0.0.1:{port}/shop"
 
 
+def _listening(port):
+    return lambda: socket.create_connection(("127.0.0.1", port), timeout=1).close()
+
+
+@contextmanager
+def fakesnow():
+    """Yields a URL for the Snowflake emulator, which the real connector talks to."""
+    port = free_port()
+    start = [sys.executable, "-m", "uvicorn", "fakesnow.server:app", "--host=127.0.0.1"]
+    with (
+        tempfile.TemporaryDirectory(prefix="fakesnow-") as folder,
+        serving([*start, f"--port={port}"], folder, _listening(port)),
+        # Otherwise the connector asks cloud metadata addresses where it is running.
+        mock.patch.dict(os.environ, SNOWFLAKE_DISABLE_PLATFORM_DETECTION="true"),
+    ):
+        yield (
+            f"snowflake://tester:{PASSWORD}@account/shop/public?host=127.0.0.1&port={port}"
+            "&protocol=http&disable_ocsp_checks=true&platform_detection_timeout_seconds=0"
+        )
+
+
+@contextmanager
+def bqemulator():
+    """Yields a URL for the BigQuery emulator, which the real client talks to.
+
+    It needs an environment of its own, since it pins another sqlglot:
+    uv tool install bqemulator==1.4.0 --with numpy --with pytz --with duckdb==1.5.5
+        --with duckdb-extension-spatial==1.5.5
+    """
+    emulator = Path(program("bqemulator", Path.home() / ".local/bin")).resolve()
+    spatial = next(emulator.parents[1].glob("lib/*/*/duckdb_extension_spatial/*/*/spatial.*"))
+    port = free_port()
+    with tempfile.TemporaryDirectory(prefix="bqemulator-") as folder:
+        # With its one required extension in place, it downloads nothing.
+        variables = {"HOME": folder, "BQEMU_ENABLE_FORMAT_EXTENSIONS": "false"}
+        install = f"import duckdb; duckdb.install_extension({str(spatial)!r})"
+        subprocess.run([emulator.with_name("python"), "-c", install], env=variables, check=True)
+        start = [emulator, "start", f"--rest-port={port}", "--grpc-port=0", "--log-level=warning"]
+        with serving(start, folder, _listening(port), env=variables):
+            # With a token given, the client looks for no credentials of its own.
+            yield (
+                f"bigquery://test-project/shop?api_endpoint=http://127.0.0.1:{port}"
+                f"&token={PASSWORD}&location=EU"
+            )
+
+
+@contextmanager
+def spark():
+    """Yields a local session, and the URL of a Spark Connect server inside it."""
+    from pyspark.sql import SparkSession
+
+    port = free_port()
+    with (
+        tempfile.TemporaryDirectory(prefix="spark-") as folder,
+        mock.patch.dict(os.environ, SPARK_LOCAL_IP="127.0.0.1"),
+    ):
+        settings = {
+            "spark.master": "local[2]",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.log.level": "OFF",
+            "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+            "spark.connect.grpc.binding.address": "127.0.0.1",
+            "spark.connect.grpc.binding.port": port,
+            "spark.sql.warehouse.dir": folder,
+            "spark.sql.shuffle.partitions": 2,
+            "spark.sql.session.timeZone": "America/Los_Angeles",
+        }
+        session = SparkSession.builder.config(map=settings).getOrCreate()
+        try:
+            yield session, f"sc://127.0.0.1:{port}"
+        finally:
+            session.stop()
+
+
 def new_postgres_database(server_url):
     import psycopg
 
@@ -139,3 +221,21 @@ def postgres_url(postgres_server):
 def mariadb_server():
     with mariadb() as url:
         yield url
+
+
+@pytest.fixture(scope="session")
+def snowflake_server():
+    with fakesnow() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def bigquery_server():
+    with bqemulator() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def spark_server():
+    with spark() as started:
+        yield started

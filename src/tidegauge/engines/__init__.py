@@ -37,6 +37,10 @@ def open_source(source: Source, folder: Path) -> Engine:
 
 def open_frame(frame: Any, name: str) -> Engine:
     """An engine whose one table is a data frame."""
+    if type(frame).__module__.startswith("pyspark.sql"):
+        from tidegauge.engines.spark import Spark
+
+        return Spark.of_frame(frame, name)
     from tidegauge.engines.duckdb import DuckDB
 
     return DuckDB.of_frame(frame, name)

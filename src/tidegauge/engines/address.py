@@ -25,7 +25,8 @@ class Address:
     """The URL's query, then the source's options."""
 
     @classmethod
-    def of(cls, source: Source) -> "Address":
+    def of(cls, source: Source, own: tuple[str, ...] = ()) -> "Address":
+        """Options can stand for the URL's parts, except those that are the driver's `own`."""
         try:
             url = urlsplit(source.url.strip())
             port = url.port
@@ -38,6 +39,7 @@ class Address:
                 "and in a password write / as %2F, # as %23, ? as %3F, [ as %5B and ] as %5D."
             ) from None
         options = dict(parse_qsl(url.query)) | source.options
+        kept = {key: options.pop(key) for key in own if key in options}
         user = options.pop("user", None) or unquote(url.username or "")
         password = str(options.pop("password", None) or unquote(url.password or ""))
         keep_secrets({"password": password, "encoded password": url.password, **options})
@@ -47,7 +49,7 @@ class Address:
             user=str(user) or None,
             password=password or None,
             path=[unquote(part) for part in url.path.split("/") if part],
-            options=options,
+            options=options | kept,
         )
 
     def part(self, index: int, option: str) -> str | None:
@@ -63,7 +65,7 @@ class Address:
         def typed(key: str, value: Any) -> Any:
             if not isinstance(value, str) or _SECRET_KEY.search(key):
                 return value
-            if "timeout" in key and value.isdigit():
+            if key.endswith(("port", "timeout", "seconds")) and value.isdigit():
                 return int(value)
             return {"true": True, "false": False}.get(value.lower(), value)
 

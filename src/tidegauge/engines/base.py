@@ -17,7 +17,12 @@ Row = Sequence[Any]
 
 # Databases quote the value that they choked on, and that value may be personal.
 _QUOTED_VALUE = re.compile(r"""'.*'|".*\"""")
-_ABOUT_VALUES = re.compile("conver|cast|invalid input|pars(e|ing)|out of range|recogni", re.I)
+_ABOUT_VALUES = re.compile(
+    r"conver|(?<![a-z])cast|invalid (input|digit|date|time)|pars(e|ing)|out of range|not recogni"
+    r"|(incorrect|invalid|bad) (\w+ )?value",
+    re.I,
+)
+_BARE_VALUE = re.compile(r"(Bad \w+ value|Invalid \w+ value): .*")
 
 
 class Engine(ABC):
@@ -140,4 +145,5 @@ def batches_of(cursor: Any, size: int) -> Iterator[list[Row]]:
 def query_error(error: Exception | str) -> QueryError:
     """A driver's error as one line, without the data that it may quote."""
     line = (str(error).strip().splitlines() or [type(error).__name__])[0]
+    line = _BARE_VALUE.sub(r"\1", line)
     return QueryError(_QUOTED_VALUE.sub("a value", line) if _ABOUT_VALUES.search(line) else line)

@@ -1,5 +1,6 @@
 """What engines with a driver and a catalog share: names, retries, errors and the budget."""
 
+import math
 import re
 import threading
 import time
@@ -19,7 +20,7 @@ from tidegauge.config.sources import Source
 from tidegauge.engines.base import Engine, Row, batches_of, query_error
 from tidegauge.engines.sql import Sql, template
 from tidegauge.engines.sql import name as quoted
-from tidegauge.engines.tables import Column, NoSuchTableError, Table
+from tidegauge.engines.tables import NoSuchTableError, Table
 from tidegauge.errors import TidegaugeError, suggest
 
 T = TypeVar("T")
@@ -28,6 +29,15 @@ Names = tuple[str, ...]
 TAG = "tidegauge"
 CONNECT_SECONDS = 15
 RETRY_WAITS = (0.2, 1.5)
+
+# Real days and times only, for engines where one failed cast stops the whole query.
+_LEAP_YEAR = "([12][0-9](0[48]|[2468][048]|[13579][26])|2000)"
+ISO_TIME = (
+    "^(([12][0-9][0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])"
+    f"|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31))|{_LEAP_YEAR}-02-29)"
+    "([T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
+    " ?(Z|UTC|[+-](0[0-9]|1[0-4])(:?[0-5][0-9])?)?)?$"
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,7 @@ class Database(Engine):
         timeout = self.default_timeout if source.timeout is None else source.timeout
         budget = self.default_budget if source.budget is None else source.budget
         self.timeout, self.budget = timeout.total_seconds(), budget.total_seconds()
+        self.whole_seconds = math.ceil(self.timeout)
         self.metered = bool(self.budget)
         self._seconds: list[float] = []
         self._listings: dict[Names, list[Entry]] = {}
@@ -74,7 +85,8 @@ class Database(Engine):
         """The tables and views of a schema, in any letter case, or of all the user's schemas."""
 
     @abstractmethod
-    def read_columns(self, entry: Entry) -> list[Column]: ...
+    def inspect(self, entry: Entry, table: Table) -> None:
+        """Fills in a table's columns, and whatever else free metadata tells."""
 
     def tables(self) -> list[str]:
         return [self._name(entry) for entry in self._listing(self.catalog, self.schema)]
@@ -84,11 +96,12 @@ class Database(Engine):
         table = Table(
             self._name(entry),
             table_at(entry.path),
-            self.read_columns(entry),
+            [],
             version=entry.version,
             modified_at=entry.modified_at,
             rows=entry.rows,
         )
+        self.inspect(entry, table)
         if not table.columns:
             raise TidegaugeError(f"{name} has no column that this user may read. Grant SELECT.")
         return table
@@ -240,7 +253,10 @@ def rewrite_calls(tree: Sql, function: str, rewrite: Callable[[list[Sql]], Sql])
 def as_one_text(arguments: list[Sql]) -> Sql:
     """Values joined so that NULL, the empty text and their order all count."""
     parts = [template("COALESCE(TG_TEXT(:value), '~null~')", value=value) for value in arguments]
-    return exp.Anonymous(this="CONCAT_WS", expressions=[exp.convert("~|~"), *parts])
+    joined = parts[0]
+    for part in parts[1:]:
+        joined = exp.DPipe(this=joined, expression=template("'~|~' || :part", part=part))
+    return joined
 
 
 def given(**values: Any) -> dict[str, Any]:

@@ -6,22 +6,12 @@ from typing import Any, ClassVar
 from sqlglot import exp
 
 from tidegauge import wording
-from tidegauge.config.files import FileOptions
 from tidegauge.engines.address import Address
 from tidegauge.engines.base import Engine, Row, batches_of
-from tidegauge.engines.database import CONNECT_SECONDS, TAG, Database, Entry, given
+from tidegauge.engines.database import CONNECT_SECONDS, ISO_TIME, TAG, Database, Entry, given
 from tidegauge.engines.sql import Sql, name
 from tidegauge.engines.tables import TIMES, Column, Family, Table, family_of
 from tidegauge.errors import import_extra
-
-# A failed cast stops the whole query, so only real days and times may reach it.
-_LEAP_YEAR = "([12][0-9](0[48]|[2468][048]|[13579][26])|2000)"
-ISO_TIME = (
-    "^(([12][0-9][0-9][0-9]-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])"
-    f"|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31))|{_LEAP_YEAR}-02-29)"
-    "([T ]([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9]([.][0-9]+)?)?"
-    " ?(Z|UTC|[+-](0[0-9]|1[0-4])(:?[0-5][0-9])?)?)?$"
-)
 
 _TABLES = """
 SELECT current_database(), n.nspname, c.relname
@@ -83,7 +73,6 @@ class Postgres(Database):
         self.address = address = Address.of(self.source)
         self.catalog, self.schema = address.part(0, "dbname"), address.part(1, "schema")
         self.identity = address.identity("postgresql", 5432, self.catalog)
-        self._partitions: dict[tuple[str, ...], Column] = {}
         path = self.schema and f"{self.render(name(self.schema))}, public"
         settings = given(
             role=address.options.pop("role", None),
@@ -129,22 +118,16 @@ class Postgres(Database):
         self.catalog = rows[0][0] if rows else self.catalog
         return [Entry(tuple(row)) for row in rows]
 
-    def read_columns(self, entry: Entry) -> list[Column]:
-        columns = []
+    def inspect(self, entry: Entry, table: Table) -> None:
+        columns = table.columns
+        table.sql.set("catalog", None)
         rows = self.ask(_COLUMNS, schema=entry.path[1], table=entry.path[2])
         for path, native, category, base, splits in rows:
             # Enums and extensions' strings, such as citext, have names that no parser knows.
             family = Family.TEXT if category in "ES" else family_of(base, self.dialect)
             columns.append(Column(tuple(path), native, Family.OTHER if base == "money" else family))
             if splits and family in TIMES:
-                self._partitions[entry.path] = columns[-1]
-        return columns
-
-    def describe(self, name: str, options: FileOptions | None = None) -> Table:
-        table = super().describe(name)
-        table.partition = self._partitions.get(self.find(name).path)
-        table.sql.set("catalog", None)
-        return table
+                table.partition = columns[-1]
 
     def adapt(self, tree: Sql) -> None:
         # A composite's field is `(column).field`; without brackets the column is read as a table.

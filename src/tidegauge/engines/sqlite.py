@@ -17,7 +17,7 @@ from tidegauge.engines.address import file_of
 from tidegauge.engines.base import Engine, Row
 from tidegauge.engines.database import Database, Entry, table_at
 from tidegauge.engines.sql import Sql, template
-from tidegauge.engines.tables import TIMES, Column, Family, family_of
+from tidegauge.engines.tables import TIMES, Column, Family, Table, family_of
 from tidegauge.errors import TidegaugeError
 
 _TIME_CONSTANTS = ("TG_DATE", "TG_TIMESTAMP", "TG_INSTANT")
@@ -99,13 +99,13 @@ class SQLite(Database):
     def find(self, name: str) -> Entry:
         return super().find(name if name in self.tables() else name.removeprefix("main."))
 
-    def read_columns(self, entry: Entry) -> list[Column]:
+    def inspect(self, entry: Entry, table: Table) -> None:
         declared = self.ask(
             "SELECT name, type FROM pragma_table_xinfo({name}) WHERE hidden != 1",
             name=entry.path[0],
         )
         sample = self.ask("SELECT * FROM {table} LIMIT 1000", table=table_at(entry.path))
-        return [
+        table.columns = [
             Column((name,), native, _family(native, [r[i] for r in sample if r[i] is not None]))
             for i, (name, native) in enumerate(declared)
         ]

@@ -1,18 +1,15 @@
-"""The one way that tidegauge writes to a database: whole tables, on a connection of their own."""
+"""Writes whole tables from frames. A subclass says only how its engine differs."""
 
 import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
 import polars as pl
+from sqlglot import Dialect, exp
 
-from tidegauge.config.sources import Source
-from tidegauge.engines import database_for
-from tidegauge.engines.address import file_of, scheme_of
-from tidegauge.engines.base import query_error
 from tidegauge.engines.database import TAG, Names, split_name, table_at, tagged
 from tidegauge.engines.sql import name as quoted
 from tidegauge.errors import TidegaugeError
@@ -20,6 +17,7 @@ from tidegauge.errors import TidegaugeError
 Frames = Iterable[pl.DataFrame] | pl.DataFrame
 
 _BATCH_ROWS = 10_000
+_STATEMENT_CHARACTERS = 500_000
 
 
 class TableExistsError(TidegaugeError):
@@ -40,7 +38,7 @@ class Writer:
         "instant": "TIMESTAMPTZ",
         "binary": "BYTEA",
     }
-    placeholder: ClassVar[str] = "%s"
+    from_hex: ClassVar[str] = "FROM_HEX('{}')"
 
     def __init__(self, engine: Any) -> None:
         self.engine = engine
@@ -68,9 +66,12 @@ class Writer:
             raise TableExistsError(f"{taken[0]} already exists in {self.identity}.")
 
     def exists(self, path: Names) -> bool:
-        catalog, schema, name = (None, None, *path)[-3:]
+        return path[-1].casefold() in self.neighbours(path)
+
+    def neighbours(self, path: Names) -> set[str]:
+        catalog, schema, _ = (None, None, *path)[-3:]
         entries = self.engine.list_entries(catalog or self.engine.catalog, schema)
-        return any(entry.path[-1].casefold() == name.casefold() for entry in entries)
+        return {entry.path[-1].casefold() for entry in entries}
 
     def explained(self, error: Exception) -> Exception:
         explanation: Exception = self.engine.explained(error)
@@ -96,16 +97,33 @@ class Writer:
         self.execute(f"DROP TABLE IF EXISTS {self.spell(path)}")
         self.execute(f"CREATE TABLE {self.spell(path)} ({columns})")
 
-    def load(self, table: str, parts: list[Path]) -> None:
-        if self.placeholder == "%s":
-            table = table.replace("%", "%%")
-        with closing(self.engine.connection.cursor()) as cursor:
-            for frame in _batches(parts):
-                marks = ", ".join([self.placeholder] * frame.width)
-                cursor.executemany(f"INSERT INTO {table} VALUES ({marks})", self.rows(frame))
+    def make_schema(self, path: Names) -> None:
+        """Asks first, since even CREATE SCHEMA IF NOT EXISTS needs a grant."""
+        if len(path) > 1 and not self.neighbours(path):
+            with suppress(Exception):  # If it is really missing, the next statement says so.
+                self.execute(f"CREATE SCHEMA IF NOT EXISTS {self.spell(path[:-1])}")
 
-    def rows(self, frame: pl.DataFrame) -> list[tuple[Any, ...]]:
-        return frame.rows()
+    def load(self, table: str, parts: list[Path]) -> None:
+        """By INSERTs of many rows, since these drivers send one statement for each bound row."""
+        types = [self.type_of(dtype) for dtype in pl.read_parquet_schema(parts[0]).values()]
+        generator = Dialect.get_or_raise(self.engine.dialect).generator()
+
+        def literal(value: Any, native: str) -> str:
+            if value is None or isinstance(value, int):
+                return "NULL" if value is None else str(value)
+            if isinstance(value, bytes):
+                return self.from_hex.format(value.hex())
+            text = generator.sql(exp.Literal.string(value))
+            return text if isinstance(value, str) else f"CAST({text} AS {native})"
+
+        for frame in batches(parts):
+            values, size = [], 0
+            for number, row in enumerate(frame.rows(), start=1):
+                values.append(f"({', '.join(map(literal, row, types))})")
+                size += len(values[-1])
+                if size > _STATEMENT_CHARACTERS or number == len(frame):
+                    self.execute(f"INSERT INTO {table} VALUES {', '.join(values)}")
+                    values, size = [], 0
 
     def columns(self, parts: list[Path]) -> str:
         return ", ".join(
@@ -120,7 +138,7 @@ class Writer:
             return self.types["instant" if dtype.time_zone else "timestamp"]
         kinds = {pl.Boolean: "boolean", pl.Date: "date", pl.Time: "time", pl.Binary: "binary"}
         other = "integer" if dtype.is_integer() else "float" if dtype.is_float() else "text"
-        return self.types[kinds.get(dtype.base_type(), other)]  # type: ignore[arg-type]
+        return self.types[kinds.get(dtype.base_type(), other)]
 
     def spell(self, path: Names) -> str:
         return str(self.engine.render(table_at(path)))
@@ -133,107 +151,8 @@ class Writer:
         self.engine.close()
 
 
-class PostgresWriter(Writer):
-    def prepare(self, path: Names, columns: str) -> None:
-        self.execute(self.engine.settings)
-        table = self.spell(path)
-        if len(path) > 1 and not self._one("SELECT to_regnamespace(%s)", self.spell(path[-2:-1])):
-            self.execute(f"CREATE SCHEMA {self.spell(path[-2:-1])}")
-        self.execute(f"CREATE TEMPORARY TABLE {TAG}_shape ({columns})")
-        shape = (
-            "SELECT array_agg((attname, atttypid, atttypmod)::text ORDER BY attnum) FROM "
-            "pg_attribute WHERE attrelid = to_regclass(%s) AND attnum > 0 AND NOT attisdropped"
-        )
-        if self._one(shape, table) == self._one(shape, f"{TAG}_shape"):
-            self.execute(f"TRUNCATE {table}")  # Keeps the table's grants, and the views on it.
-        else:
-            super().prepare(path, columns)
-        self.execute(f"DROP TABLE {TAG}_shape")
-
-    def _one(self, sql: str, value: str) -> Any:
-        return self.engine.connection.execute(sql, [value]).fetchone()[0]
-
-    def load(self, table: str, parts: list[Path]) -> None:
-        with self.engine.connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-            for frame in _batches(parts):
-                for row in frame.rows():
-                    copy.write_row(row)
-
-
-class SQLiteWriter(Writer):
-    types = Writer.types | {"integer": "INTEGER", "float": "REAL", "binary": "BLOB"}
-    placeholder = "?"
-
-    def path_of(self, name: str) -> Names:
-        return (name.removeprefix("main."),)
-
-    def rows(self, frame: pl.DataFrame) -> list[tuple[Any, ...]]:
-        textual = pl.selectors.temporal() | pl.selectors.decimal()
-        return frame.with_columns(textual.cast(pl.String)).rows()
-
-
-class DuckDBWriter(Writer):
-    def __init__(self, file: Path) -> None:
-        self.file, self.identity = file, str(file)
-
-    def path_of(self, name: str) -> Names:
-        return tuple(split_name(name))
-
-    def exists(self, path: Names) -> bool:
-        import duckdb
-
-        schema, name = ("main", *path)[-2:]
-        sql = (
-            "FROM information_schema.tables "
-            "WHERE lower(table_schema) = lower(?) AND lower(table_name) = lower(?)"
-        )
-        with duckdb.connect(self.file) as connection:
-            return bool(connection.execute(sql, [schema, name]).fetchall())
-
-    def store(self, tables: dict[Names, list[Path]]) -> None:
-        import duckdb
-
-        with duckdb.connect(self.file) as connection:
-            connection.begin()
-            for path, parts in tables.items():
-                if len(path) > 1:
-                    connection.execute(f"CREATE SCHEMA IF NOT EXISTS {table_at(path[:-1]).sql()}")
-                connection.execute(
-                    f"CREATE OR REPLACE TABLE {table_at(path).sql()} AS FROM read_parquet(?)",
-                    [[str(part) for part in parts]],
-                )
-            connection.commit()
-
-    def explained(self, error: Exception) -> Exception:
-        return query_error(error)
-
-    def close(self) -> None:
-        pass
-
-
-_WRITERS: dict[str, type[Writer]] = {"postgres": PostgresWriter, "sqlite": SQLiteWriter}
-
-
-@contextmanager
-def open_writer(target: Source | str, folder: Path = Path()) -> Iterator[Writer]:
-    """A writable connection to a database URL, or to a DuckDB or SQLite file."""
-    source = Source(url=target) if isinstance(target, str) else target
-    scheme = scheme_of(source.url)
-    if not scheme and source.url.endswith((".sqlite", ".sqlite3")):
-        source = source.model_copy(update={"url": f"sqlite:///{file_of(source.url, folder)}"})
-    writer: Writer
-    if database := database_for(source, folder):
-        writer = _WRITERS[database.dialect](database(source, folder, writable=True))
-    elif scheme == "duckdb" or (not scheme and source.url.endswith((".duckdb", ".db"))):
-        writer = DuckDBWriter(file_of(source.url, folder))
-    else:
-        raise TidegaugeError("Tables are written to a database URL, or a .duckdb or .sqlite file.")
-    with closing(writer):
-        yield writer
-
-
 def _spool(frames: Frames, folder: str) -> list[Path]:
-    parts = []
+    parts: list[Path] = []
     for frame in [frames] if isinstance(frames, pl.DataFrame) else frames:
         parts.append(Path(folder, f"{uuid.uuid4().hex}.parquet"))
         _storable(frame).write_parquet(parts[-1])
@@ -264,6 +183,6 @@ def _storable(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.select(storable(*item).alias(item[0]) for item in frame.schema.items())
 
 
-def _batches(parts: list[Path]) -> Iterator[pl.DataFrame]:
+def batches(parts: list[Path]) -> Iterator[pl.DataFrame]:
     for part in parts:
         yield from pl.read_parquet(part).iter_slices(_BATCH_ROWS)

@@ -1,0 +1,139 @@
+"""Connections to real PostgreSQL and MariaDB servers: limits, refusals and losses."""
+
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+
+from tests import servers
+from tests.engines.helpers import Warehouse, opened
+from tidegauge import TidegaugeError
+from tidegauge.engines import database
+from tidegauge.engines.sql import template
+from tidegauge.engines.tables import NoSuchTableError
+from tidegauge.errors import QueryError
+
+pytestmark = pytest.mark.servers
+
+
+@pytest.fixture(params=["postgres", "mariadb", "redshift"])
+def server(request, warehouses, monkeypatch):
+    monkeypatch.setattr(database, "RETRY_WAITS", (0, 0))
+    return warehouses(request.param)
+
+
+@pytest.fixture
+def postgres(postgres_url):
+    return Warehouse("postgres", postgres_url)
+
+
+def test_connections_only_read(server):
+    server.load(kept=pl.DataFrame({"n": [1]}))
+    with server.open() as engine, pytest.raises(QueryError, match=r"(?i)read.only"):
+        engine.fetch("DELETE FROM kept")
+
+
+def test_a_slow_query_is_stopped_and_the_next_one_runs(server):
+    slow = "SELECT BENCHMARK(1e10, MD5(1)) FROM (SELECT SLEEP(30)) AS s, mysql.user"
+    with server.open(timeout="1s") as engine:
+        with pytest.raises(TidegaugeError, match="timeout of 1 second") as raised:
+            engine.fetch(slow if server.name == "mariadb" else "SELECT pg_sleep(30)")
+        assert not isinstance(raised.value, QueryError)
+        assert engine.fetch("SELECT 1") == [(1,)]
+
+
+def test_a_lost_connection_is_made_again(server):
+    own, kill = "SELECT pg_backend_pid()", "SELECT pg_terminate_backend({}, 5000)"
+    if server.name == "mariadb":
+        own, kill = "SELECT CONNECTION_ID()", "KILL {}"
+    with server.open() as engine:
+        first = engine.fetch(own)[0][0]
+        server.execute(kill.format(first))
+        assert engine.fetch(own)[0][0] != first
+
+
+def test_a_connection_that_is_lost_every_time_says_so(postgres):
+    with postgres.open() as engine, pytest.raises(TidegaugeError, match="Lost the connection"):
+        engine.fetch("SELECT pg_terminate_backend(pg_backend_pid()), pg_sleep(5)")
+
+
+def test_a_wrong_password_or_port_is_named_without_the_password(server):
+    url = server.url.replace(servers.PASSWORD, "wrong-secret")
+    closed = {"port": servers.free_port()}
+    for options, cause in (({}, "authentication failed|Access denied"), (closed, "refused")):
+        with pytest.raises(TidegaugeError, match=f"^Cannot connect.*({cause})") as raised:
+            opened(url, options=options).tables()
+        assert "wrong-secret" not in str(raised.value)
+
+
+def test_the_least_grants_suffice_and_a_refusal_is_one_tables(postgres):
+    postgres.execute(
+        "CREATE SCHEMA sales; CREATE SCHEMA hidden; CREATE TABLE hidden.pay (n int)",
+        "CREATE TABLE sales.open (n int); CREATE TABLE sales.shut (n int)",
+        f"CREATE ROLE watcher LOGIN PASSWORD '{servers.PASSWORD}'",
+        "GRANT USAGE ON SCHEMA sales TO watcher; GRANT SELECT ON sales.open TO watcher",
+    )
+    with postgres.open(options={"user": "watcher"}) as engine:
+        assert engine.tables() == ["sales.open", "sales.shut"]
+        with pytest.raises(TidegaugeError, match="permission denied for table shut"):
+            engine.query(template("SELECT COUNT(*) FROM :t", t=engine.describe("shut").sql))
+        assert engine.fetch("SELECT COUNT(*) FROM sales.open") == [(0,)]
+
+
+def test_postgres_queries_are_tagged_and_cannot_lift_their_limits(postgres):
+    postgres.execute("CREATE SEQUENCE numbers")
+    with postgres.open() as engine:
+        seen = "SELECT application_name, query FROM pg_stat_activity WHERE pid = pg_backend_pid()"
+        [(application, query)] = engine.fetch(seen)
+        assert application == "tidegauge"
+        assert "/* tidegauge */" in query
+        engine.fetch("SELECT set_config('default_transaction_read_only', 'off', false)")
+        with pytest.raises(QueryError, match="read-only"):
+            engine.fetch("SELECT nextval('numbers')")
+
+
+def test_postgres_names_and_types(postgres):
+    postgres.execute(
+        """CREATE SCHEMA "Sales"; CREATE TYPE mood AS ENUM ('glad'); CREATE DOMAIN cents AS bigint;
+        CREATE TYPE pay AS (amount numeric, "How" text);
+        CREATE TABLE "Sales".orders (
+          day date, mood mood, cents cents, pay pay, doc json, tags text[], key uuid, cash money
+        ) PARTITION BY RANGE (day);
+        CREATE TABLE "Sales".orders_all PARTITION OF "Sales".orders DEFAULT;
+        INSERT INTO "Sales".orders (pay) VALUES ((2, 'card'));
+        CREATE VIEW orders AS SELECT 1 AS n; CREATE MATERIALIZED VIEW "a.b" AS SELECT 1 AS n"""
+    )
+    with postgres.open() as engine:
+        assert engine.tables() == ["Sales.orders", "public.a.b", "public.orders"]
+        assert engine.describe("public.a.b").name == "public.a.b"
+        with pytest.raises(TidegaugeError, match=r"Sales\.orders, public\.orders"):
+            engine.describe("orders")
+        with pytest.raises(NoSuchTableError, match=r'Did you mean "Sales\.orders"'):
+            engine.describe("sales.ordres")
+    with postgres.open(options={"schema": "public"}) as engine:
+        assert engine.tables() == ["public.a.b", "public.orders"]
+        table = engine.describe(f'"{engine.catalog}"."Sales"."orders"')
+        assert {column.name: column.family for column in table.columns} == {
+            **{"day": "date", "mood": "text", "cents": "integer", "key": "text"},
+            **{"pay": "other", "pay.amount": "decimal", "pay.How": "text"},
+            **{"doc": "other", "tags": "other", "cash": "other"},
+        }
+        assert table.partition.name == "day"
+        query = template("SELECT :c FROM :t", c=table.column("how").sql, t=table.sql)
+        assert engine.query(query) == [("card",)]
+        assert engine.estimate(query).startswith("planner cost")
+
+
+def test_replacing_a_postgres_table_keeps_the_views_on_it(postgres):
+    postgres.load(**{"results.runs": pl.DataFrame({"n": [1]})})
+    postgres.execute("CREATE VIEW board AS SELECT * FROM results.runs")
+    postgres.load(**{"results.runs": pl.DataFrame({"n": [2]})})
+    with postgres.open() as engine:
+        assert engine.fetch("SELECT * FROM board") == [(2,)]
+
+
+def test_mariadb_tells_when_a_table_was_last_written(warehouses):
+    before = datetime.now(UTC).replace(microsecond=0)
+    warehouses("mariadb").execute("CREATE TABLE touched (n int)", "INSERT INTO touched VALUES (1)")
+    with warehouses("mariadb").open() as engine:
+        assert before <= engine.describe("touched").modified_at <= datetime.now(UTC)
