@@ -19,9 +19,6 @@ from tidegauge.transform.verdicts import Verdict
 if TYPE_CHECKING:
     from tidegauge.results import Run
 
-if TYPE_CHECKING:
-    pass
-
 _BINS, _BINS_BEYOND = 12, 3
 
 
