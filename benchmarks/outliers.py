@@ -131,7 +131,8 @@ def on_disk():
         )
         timed(python(code), repeat=1)
     recipe = (
-        f"from benchmarks.outliers import *; frame = pd.read_parquet({str(source)!r}); "
+        "import pandas; from benchmarks.outliers import pandas_recipe; "
+        f"frame = pandas.read_parquet({str(source)!r}); "
         f"pandas_recipe(frame, 'mad', 'remove').to_parquet({str(output)!r}, compression='zstd')"
     )
     theirs = timed(python(recipe), repeat=1)

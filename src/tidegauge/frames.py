@@ -109,7 +109,7 @@ def with_columns(
     match kind_of(original):
         case "pandas":
             result = _pandas_with(original, new_columns)
-            return result if keep is None else _pandas_rows(result, keep.to_numpy())
+            return result if keep is None else _pandas_rows(result, keep)
         case "arrow":
             result = _arrow_with(original, new_columns)
             return result if keep is None else result.filter(keep.rechunk().to_arrow())
@@ -196,16 +196,24 @@ def _pandas_with(original: Any, new_columns: "pl.DataFrame") -> Any:
     return result
 
 
-def _pandas_rows(frame: Any, keep: Any) -> Any:
-    """As `frame[keep]`, which gathers row by row and so takes several times as long."""
-    pandas = sys.modules["pandas"]
-    if type(frame) is not pandas.DataFrame:
-        return frame[keep]
+def _pandas_rows(frame: Any, keep: "pl.Series") -> Any:
+    """As `frame[keep]`, which gathers row by row and on one core."""
     from concurrent.futures import ThreadPoolExecutor
+
+    pandas, mask = sys.modules["pandas"], keep.to_numpy()
+    if type(frame) is not pandas.DataFrame:
+        return frame[mask]
+
+    def kept_of(values: Any) -> Any:
+        if isinstance(values, pandas.RangeIndex) and (values.start, values.step) == (0, 1):
+            return pandas.Index(mask.nonzero()[0], name=values.name, copy=False)
+        if isinstance(values, pandas.arrays.ArrowExtensionArray):
+            return values.dtype.__from_arrow__(values.__arrow_array__().filter(keep.to_arrow()))
+        return values[mask]
 
     arrays = [column.array for _, column in frame.items()]
     with ThreadPoolExecutor(4) as pool:
-        index, *kept = pool.map(lambda values: values[keep], [frame.index, *arrays])
+        index, *kept = pool.map(kept_of, [frame.index, *arrays])
     columns = {
         place: pandas.Series(values, index, dtype, copy=False)
         for place, (values, dtype) in enumerate(zip(kept, frame.dtypes, strict=True))

@@ -33,6 +33,15 @@ def test_pandas_keeps_its_index_and_types(dtype):
     assert frames.to_polars(frame, ["id"])["id"].to_list() == [9, 9, 4]
 
 
+@pytest.mark.parametrize("index", [None, pd.RangeIndex(5, 8), pd.Index(list("aab"), name="k")])
+def test_pandas_rows_are_kept_as_pandas_would_keep_them(index):
+    frame = pd.DataFrame({"text": ["a", None, "c"], "n": [1, 2, 3]}, index)
+    frame = frame.assign(arrow=frame["n"].astype("int8[pyarrow]"), any=frame["text"].astype(object))
+    keep = [False, True, True]
+    result = frames.with_columns(frame, pl.DataFrame(), pl.Series(keep))
+    pd.testing.assert_frame_equal(result, frame[keep])
+
+
 def test_pandas_integers_stay_exact_beside_nulls():
     result = frames.with_columns(
         pd.DataFrame({"n": [1, 2]}), pl.DataFrame({"n": [2**60 + 1, None]})
