@@ -17,7 +17,7 @@ test-engines: $(UV) servers .tools/dbt/bin/dbt
 	$(UV) run --quiet $(FULL) pytest -q -m servers -n 2 --dist loadgroup
 
 servers:
-	@missing=$$(for package in postgresql mariadb-server default-jre-headless chromium openssl; do \
+	@missing=$$(for package in postgresql libpostgresql-jdbc-java mariadb-server default-jre-headless chromium openssl; do \
 		dpkg -s $$package >/dev/null 2>&1 || echo $$package; done); \
 	[ -z "$$missing" ] || { $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive \
 		apt-get install -qq -y --no-install-recommends $$missing >/dev/null; }

@@ -24,7 +24,7 @@ tables:
   payments:
     owner: "@finance"
     metrics:
-      refund_rate: {sql: "avg(case when status = 'refunded' then 1 else 0 end)", unit: rate, max: 10%}
+      refund_rate: {sql: "avg(case when status = 'refunded' then 1 else 0 end)", max: 10%}
 """
 
 

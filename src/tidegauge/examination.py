@@ -169,5 +169,8 @@ class Examination:
         result.status, result.error = "error", str(error)
         if not isinstance(error, TidegaugeError):
             cause = wording.printable(redact(f"{type(error).__name__}: {error}"))[:300]
-            result.error = f"tidegauge failed on this table ({cause}). Set TIDEGAUGE_DEBUG=1 to see where, and report it."
+            result.error = (
+                f"tidegauge failed on this table ({cause}). "
+                "Set TIDEGAUGE_DEBUG=1 to see where, and report it."
+            )
         return result

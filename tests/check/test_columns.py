@@ -67,11 +67,20 @@ AGE = (pl.col("ts").dt.date() - pl.lit(YESTERDAY - 21 * DAY)).dt.total_days()
 SUBTLE = {
     "mean up 20%": (lambda: damage(LARGE, amount=AMOUNT * 1.2), "amount"),
     "share halved": (lambda: damage(LARGE, platform="web", where=IOS, share=0.6), "platform"),
-    "one huge value": (lambda: damage(LARGE, amount=1e9, where=pl.col("order_id") == LARGE.height - 9000), "amount"),
+    "one huge value": (
+        lambda: damage(LARGE, amount=1e9, where=pl.col("order_id") == LARGE.height - 9000),
+        "amount",
+    ),
     "2% null keys": (lambda: damage(LARGE, order_id=None, share=0.02), "order_id"),
-    "creeping nulls": (lambda: LARGE.with_columns(region=pl.when(CREEP > 0.004 * AGE).then("region")), "region"),
-    "same mean, other shape": (lambda: damage(LARGE, amount=50.65 + (AMOUNT - 50.65) / 3), "amount"),
-}  # fmt: skip
+    "creeping nulls": (
+        lambda: LARGE.with_columns(region=pl.when(CREEP > 0.004 * AGE).then("region")),
+        "region",
+    ),
+    "same mean, other shape": (
+        lambda: damage(LARGE, amount=50.65 + (AMOUNT - 50.65) / 3),
+        "amount",
+    ),
+}
 
 
 @pytest.mark.parametrize(("build", "column"), SUBTLE.values(), ids=SUBTLE)
@@ -190,12 +199,14 @@ def test_a_label_needs_twenty_rows_to_leave_the_engine():
 
 def channels(**yesterday):
     usual = {"web": 600, "app": 340, "phone": 60, None: 100, "": 50, "NULL": 50}
-    parts = [
-        times(rows=lambda day, k=name: yesterday.get(str(k), usual.get(k, 0)) if day == YESTERDAY else usual.get(k, 0), seed=seed)
-        .with_columns(channel=pl.lit(name, pl.String))
-        for seed, name in enumerate([*usual, "kiosk"])
-    ]  # fmt: skip
-    return pl.concat(parts).with_row_index("id")
+
+    def part(name):
+        rows = usual.get(name, 0)
+        last = yesterday.get(str(name), rows)
+        frame = times(rows=lambda day: last if day == YESTERDAY else rows)
+        return frame.with_columns(channel=pl.lit(name, pl.String))
+
+    return pl.concat(map(part, [*usual, "kiosk"])).with_row_index("id")
 
 
 def test_a_new_segment_is_noted_once():

@@ -55,7 +55,8 @@ def _check(scopes: Scopes, main: Measured, entry: Checks) -> Outcome:
     arrivals = (
         scopes.arrivals(column, scopes.filter(fresh.where, entry.where))[1] if column else None
     )
-    newest = arrivals.newest if arrivals else table.modified_at and table.modified_at.timestamp()
+    modified = table.modified_at.timestamp() if table.modified_at else None
+    newest = arrivals.newest if arrivals else modified
     result = Evaluation("freshness", None, "freshness", "pass", watch=watch.id)
     if newest is None:
         result.status, result.reason = "skipped", "no row has a time"

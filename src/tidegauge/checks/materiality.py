@@ -3,9 +3,8 @@
 import numpy as np
 
 from tidegauge.checks.verdicts import Judge, Line
-from tidegauge.measure.buckets import Floats, Mask
+from tidegauge.measure.buckets import Mask
 from tidegauge.measure.metrics import DISTINCT, MAX, MIN, ROW_GROWTH, STDDEV
-from tidegauge.results import SeriesKey
 
 _FEWEST_ROWS = 20
 """Fewer have no shape to speak of."""
@@ -36,7 +35,7 @@ def _is_material(judge: Judge, line: Line, siblings: list[Line]) -> Mask | bool:
     ):
         return False
     if metric.reducer in (MIN, MAX):
-        extremes = (np.abs(_series(judge, line.key.column, name)) for name in ("min", "max"))
+        extremes = (np.abs(judge.series(line.key.column, name)) for name in ("min", "max"))
         sizes = np.where(line.anomaly, np.nan, np.fmax(*extremes))
         return np.asarray(np.abs(values) > _WILD * np.fmax.accumulate(sizes))
     if metric.reducer is DISTINCT:
@@ -83,14 +82,9 @@ def _gained_a_digit(judge: Judge, line: Line, siblings: list[Line]) -> Mask:
     return np.zeros(len(line.values), bool)
 
 
-def _series(judge: Judge, column: str | None, metric: str) -> Floats:
-    values = judge.measured.values.get(SeriesKey(column, metric))
-    return np.full(len(judge.rows), np.nan) if values is None else values[judge.span]
-
-
 def _is_running(judge: Judge, column: str | None) -> bool:
     """A counter or serial number, whose size only tells the time."""
-    lows, highs = _series(judge, column, "min"), _series(judge, column, "max")
+    lows, highs = judge.series(column, "min"), judge.series(column, "max")
     known = np.isfinite(lows + highs)
     steps = np.diff(lows[known])
     if len(steps) < 5 or (steps > 0).mean() <= 0.9:

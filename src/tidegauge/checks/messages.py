@@ -1,6 +1,7 @@
 """Puts an anomaly into words: what, where, when, how far off, and what to look at next."""
 
 import math
+from typing import cast
 
 from tidegauge import wording
 from tidegauge.checks.verdicts import Line
@@ -8,7 +9,7 @@ from tidegauge.detector import SHAPES
 from tidegauge.measure.buckets import Buckets
 from tidegauge.measure.maturing import WHEN_NEW
 from tidegauge.measure.metrics import ROW_COUNT, ROW_GROWTH, VALUE_SHARE
-from tidegauge.results import Finding, Strength
+from tidegauge.results import Finding, Shape, Strength
 
 _ADVICE = {
     "fewer": "Look for a failed or partial load in that period.",
@@ -44,7 +45,7 @@ def finding_at(line: Line, index: int, buckets: Buckets, rows: float, watch: str
     elif line.bounded or expected is None:
         advice = _broken_bound(finding, line, when)
     else:
-        finding.shape = SHAPES[line.shape[index]] if novelty is None else None
+        finding.shape = cast(Shape, SHAPES[line.shape[index]]) if novelty is None else None
         if monitor.metric in (ROW_COUNT, ROW_GROWTH):
             advice = _volume(finding, observed, expected, when, novelty)
         elif monitor.metric.unit == "rate" and monitor.kind != "metric":

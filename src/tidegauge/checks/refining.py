@@ -1,4 +1,4 @@
-"""Adjusts the detector's verdicts with what only a table can tell: one series seen beside others."""
+"""Adjusts the detector's verdicts with what only a table can tell: one series beside others."""
 
 from collections import defaultdict
 
@@ -43,5 +43,5 @@ def _mark_missing(judge: Judge, line: Line) -> None:
     if not line.bounded:
         known = np.cumsum(np.isfinite(line.values))
         missing &= known >= 3 * np.cumsum(missing)
-    for index in np.flatnonzero(missing):
+    for index in np.flatnonzero(missing).tolist():
         line.novelty[index], line.judged[index], line.anomaly[index] = "empty", True, True

@@ -160,7 +160,8 @@ class _Report:
             return values < expected
         if metric is VALUE_SHARE:
             return values == 0
-        return (np.abs(values) > 5 * np.abs(expected)) | (5 * np.abs(values) < np.abs(expected))
+        sizes = np.abs([values, expected])
+        return np.asarray(sizes.max(axis=0) > 5 * sizes.min(axis=0))
 
     def _news(self, line: Line) -> Mask:
         """The buckets that no earlier run judged with these values."""
@@ -202,10 +203,10 @@ class _Report:
             outcome.evaluations.append(result)
         for name, distinct in measured.collected.distinct.items():
             pooled = measured.values.get(SeriesKey(name, POOLED))
-            if pooled is not None and lines and pooled[self.judge.span][-1] > 0:
+            if pooled is not None and lines and (rest := pooled[self.judge.span][-1]) > 0:
                 kept = sum(line.key[:2] == (name, ROW_COUNT.name) for line in lines)
                 outcome.notes.append(
                     f"{name} has up to {wording.count(distinct, 'value')} in a bucket. The "
                     f"{kept:,} largest that 20 rows share are segments; the other values, with "
-                    f"{wording.count(pooled[self.judge.span][-1], 'row')} in the newest, are pooled."
+                    f"{wording.count(rest, 'row')} in the newest, are pooled."
                 )

@@ -15,7 +15,7 @@ from tidegauge.detector import Calendar, Tuning, judge, period_mask
 from tidegauge.measure import maturing
 from tidegauge.measure.buckets import DAY, HOUR, Buckets, Floats, Mask
 from tidegauge.measure.memory import ROWS, Lesson
-from tidegauge.measure.metrics import GEOMETRIC, ROW_COUNT, ROW_GROWTH, VALUE_SHARE
+from tidegauge.measure.metrics import GEOMETRIC, ROW_COUNT, ROW_GROWTH, SHARE, VALUE_SHARE
 from tidegauge.measure.refresh import Measured
 from tidegauge.measure.watch import Monitor
 from tidegauge.results import FindingKey, Kind, SeriesKey
@@ -86,6 +86,10 @@ class Judge:
     def in_event(self) -> Mask:
         return period_mask(self.buckets.walls, self.buckets.grid.step, self.events)
 
+    def series(self, column: str | None, metric: str) -> Floats:
+        values = self.measured.values.get(SeriesKey(column, metric))
+        return np.full(len(self.rows), np.nan) if values is None else values[self.span]
+
     def lines(self) -> list[Line]:
         lines, learning = [], defaultdict[int, list[Line]](list)
         for monitor, key, values, rows in self._series():
@@ -118,13 +122,10 @@ class Judge:
                 if (values := self._values(monitor, key)) is None:
                     continue
                 rows = self._rows_behind(monitor, key)
-                if key.column in ageing and monitor.kind in ("column", "segment"):
-                    if not (monitor.check and monitor.check.bounded):
-                        values = np.where(
-                            np.arange(len(values)) < len(values) - young, values, np.nan
-                        )
-                        if (new := measured.values.get(maturing.when_new(key))) is not None:
-                            yield monitor, maturing.when_new(key), new[self.span], rows
+                if key.column in ageing and not (monitor.check and monitor.check.bounded):
+                    values = np.where(np.arange(len(values)) < len(values) - young, values, np.nan)
+                    if (new := measured.values.get(maturing.when_new(key))) is not None:
+                        yield monitor, maturing.when_new(key), new[self.span], rows
                 yield monitor, key, values, rows
 
     def _values(self, monitor: Monitor, key: SeriesKey) -> Floats | None:
@@ -149,14 +150,11 @@ class Judge:
         rows = self.rows
         if monitor.split and key.segment and reducer:
             rows = values[SeriesKey(key.segment.column, ROW_COUNT.name, key.segment)][self.span]
-        elif (reducer and "COUNT(:value)" in reducer.aggregates) or monitor.metric.unit != "rate":
-            if (nulls := values.get(SeriesKey(key.column, "null_rate"))) is not None:
-                rows = rows * (1 - np.nan_to_num(nulls[self.span]))
-        if (
-            reducer is GEOMETRIC
-            and (zeros := values.get(SeriesKey(key.column, "zero_rate"))) is not None
-        ):
-            rows = np.maximum(0, rows - self.rows * np.nan_to_num(zeros[self.span]))
+        elif reducer is SHARE or monitor.metric.unit != "rate":
+            left_out = np.nan_to_num(self.series(key.column, "null_rate"))
+            if reducer is GEOMETRIC:
+                left_out += np.nan_to_num(self.series(key.column, "zero_rate"))
+            rows = rows * np.maximum(0, 1 - left_out)
         collector = self.measured.collector
         return rows / collector.one_row_in if collector.is_sampled(monitor) else rows
 

@@ -30,10 +30,11 @@ def check_whole(measured: Measured, memory: Memory) -> Outcome:
         change = (
             f"from {wording.amount(rewrite.before, unit)} to {wording.amount(rewrite.after, unit)}"
         )
+        buckets = wording.count(rewrite.buckets, "bucket")
         finding = Finding(
             "history",
             key.metric,
-            f"The past changed: in {wording.count(rewrite.buckets, 'bucket')} the {title} went {change}",
+            f"The past changed: in {buckets} the {title} went {change}",
             key.column,
             key.segment,
             observed=rewrite.after,

@@ -154,11 +154,12 @@ def _best(columns: Iterator[list[_Part]]) -> list[Segment]:
     for parts in columns:
         rows, excess = sum(part.rows for part in parts), sum(part.excess for part in parts)
         for part in parts:
-            if part.segment.column and excess and part.rows < rows:
-                if part.excess / excess >= max(_EXPLAINS, part.rows / rows + _BEYOND_SHARE):
-                    size = max(part.rows, 1)
-                    gap = part.excess / size - (excess - part.excess) / (rows - part.rows)
-                    contrasts[part.segment] = gap**2 * size * (rows - part.rows) / rows
+            if not part.segment.column or not excess or part.rows >= rows:
+                continue
+            if part.excess / excess >= max(_EXPLAINS, part.rows / rows + _BEYOND_SHARE):
+                size = max(part.rows, 1)
+                gap = part.excess / size - (excess - part.excess) / (rows - part.rows)
+                contrasts[part.segment] = gap**2 * size * (rows - part.rows) / rows
     ranked = sorted(contrasts, key=lambda segment: (-contrasts[segment], str(segment)))
     return [segment for segment in ranked[:3] if contrasts[segment] >= 0.9 * contrasts[ranked[0]]]
 

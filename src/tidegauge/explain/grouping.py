@@ -149,10 +149,9 @@ def _coincide(one: Episode, other: Episode) -> bool:
                 stem(effect.metric) in ("duplicate_rate", "distinct_count")
                 or effect.kind == "metric"
             )
-    if first.metric == second.metric and first.rows and second.rows:
-        if abs(first.rows - second.rows) <= 0.05 * first.rows + 2:
-            return True
-    return _move_together(one, other)
+    alike = first.metric == second.metric and first.rows and second.rows
+    same_rows = alike and abs((first.rows or 0) - (second.rows or 0)) <= 0.05 * alike + 2
+    return bool(same_rows) or _move_together(one, other)
 
 
 def _is_defect(finding: Finding) -> bool:

@@ -55,7 +55,7 @@ class Collector:
     def collect(self, buckets: Buckets, known: Known) -> Collected:
         watch, found = self.watch, Collected()
         splits = {s.name: s for m in self.monitors if (s := _split_of(m))}
-        exact, sampled = self._arrival_measures(), []
+        exact, sampled = self._arrival_measures(), list[Measure]()
         for monitor in self.monitors:
             by_labels = monitor.metric.reducer is DISTINCT and monitor.column in splits
             if monitor.subject and monitor.metric.reducer and not (monitor.split or by_labels):

@@ -50,10 +50,10 @@ class Labels:
     """Rows whose values stay in the engine."""
     distinct: Floats
     top: Floats
+    rest_sums: Floats
     counts: dict[str | None, Floats] = field(default_factory=dict)
     sums: dict[str | None, Floats] = field(default_factory=dict)
     """The sum and the count of a number on each row, if one was given."""
-    rest_sums: Floats = field(default_factory=lambda: np.empty(0))
 
 
 def label_of(subject: Subject) -> Sql:
@@ -76,7 +76,7 @@ def count_labels(
     per_row: Sql | None = None,
 ) -> dict[str, Labels]:
     """The `cap` largest values of each split, and the `known` ones, get counts of their own."""
-    size, found = len(buckets), {}
+    size, found = len(buckets), dict[str, Labels]()
     for first in range(0, len(splits), _PER_QUERY):
         batch = splits[first : first + _PER_QUERY]
         familiar = [
@@ -91,7 +91,10 @@ def count_labels(
             least=SHARED_BY,
             cap=cap,
         )
-        results = [Labels(*np.zeros((3, size)), rest_sums=np.zeros((2, size))) for _ in batch]
+        results = [
+            Labels(np.zeros(size), np.zeros(size), np.zeros(size), np.zeros((2, size)))
+            for _ in batch
+        ]
         for bucket, split, shown, label, rows, values, top, total, count in source.query(query):
             if not 0 <= (at := int(bucket)) < size:
                 continue

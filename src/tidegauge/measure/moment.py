@@ -34,7 +34,7 @@ def instant_in(moment: datetime, zone: str) -> float:
 
 
 def end_of_data(scopes: Scopes) -> float:
-    """What `latest` means for a table: late enough for its last rows, too early for it to be stale."""
+    """What `latest` means for a table: after its last rows, and before it is stale."""
     watch = scopes.watch()
     if not watch.arrivals or (end := watch.arrivals.end_of_data(watch.grid)) is None:
         return scopes.as_of

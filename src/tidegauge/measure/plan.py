@@ -56,7 +56,7 @@ class Plan:
             ):
                 self.demand("private", name=name)
         for entry in (settings, *settings.checks):
-            named = [
+            named: list[tuple[tuple[str, ...], str]] = [
                 (("columns", name, metric), metric)
                 for name, column in entry.columns.items()
                 for metric in column.model_extra or {}

@@ -183,10 +183,12 @@ def _needs_everything(watch: Watch, state: WatchState, buckets: Buckets) -> bool
 def _recent(watch: Watch, state: WatchState, buckets: Buckets, oldest_open: float) -> int:
     assert state.complete_at is not None
     frontier = min(state.complete_at, state.judged_until or buckets.edges[0])
-    reach = max(_AGAIN * watch.grid.step, DAY)
+    reach: float = max(_AGAIN * watch.grid.step, DAY)
     if watch.settings.settles or state.maturing:
         reach = max(reach, maturing.settling_time(watch, state) + watch.grid.step)
-    return buckets.index(min(frontier - reach + 2 * HOUR * (watch.grid.step >= DAY), oldest_open))
+    # Days of 23 hours must not reach into one bucket more.
+    slack = 2 * HOUR * (watch.grid.step >= DAY)
+    return buckets.index(min(frontier - reach + slack, oldest_open))
 
 
 def _audit(

@@ -113,7 +113,9 @@ class Scan:
         except (TypeError, ValueError):
             raise QueryError("The result is not a number. Use a numeric aggregate.") from None
 
-        grid = np.full((len(aggregates), count * (self.split[1] if self.split else 1)), np.nan)
+        grid: Floats = np.full(
+            (len(aggregates), count * (self.split[1] if self.split else 1)), np.nan
+        )
         found = found[(found[:, 0] >= 0) & (found[:, 0] < grid.shape[1])]
         grid[:, found[:, 0].astype(int)] = found.T
         grid = grid.reshape(len(aggregates), -1, count) if self.split else grid

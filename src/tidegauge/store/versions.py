@@ -30,7 +30,8 @@ def all_tables() -> MetaData:
 def _stored_version(connection: Connection) -> str | None:
     if not inspect(connection).has_table(_version.name):
         return None
-    return connection.scalar(select(_version.c.version_num))
+    found: str | None = connection.scalar(select(_version.c.version_num))
+    return found
 
 
 def is_current(connection: Connection, location: str) -> bool:
