@@ -71,14 +71,14 @@ for column, (low, high) in {RANGES}.items():
     plan = plan.col_vals_between(column, low, high)
 plan = plan.col_vals_regex("email", {EMAIL!r}, na_pass=True).col_vals_regex("sku", {SKU!r})
 plan = plan.col_vals_expr(pl.col("country").str.len_chars() == 2)
-amount = pl.col("amount")
+amount, judge = pl.col("amount"), lambda met: lambda data: data.select(met).item()
 for value, (low, high) in [
     *zip([amount.mean(), amount.min(), amount.max(), amount.std()], {list(STATISTICS.values())}),
     (amount.median(), (50, 500)),
     (pl.col("quantity").sum(), (1, 10**9)),
     (pl.col("status").n_unique(), (3, 6)),
 ]:
-    plan = plan.specially(lambda t, met=value.is_between(low, high): t.select(met).item())
+    plan = plan.specially(judge(value.is_between(low, high)))
 failed = plan.interrogate(collect_extracts=False).n_failed()
 sys.exit(0 if len(failed) == 25 and sum(map(bool, failed.values())) == 1 else 3)
 """

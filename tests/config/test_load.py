@@ -87,6 +87,7 @@ MISTAKES = {
     "source": ("sources: {dwh: a}\ntables:\n  a: {source: dw}", ':3: this is not the name of one of `sources`. Did you mean "dwh"?'),
     "twice": ("time: a\ntime: b", ':2: "time" is set twice'),
     "tab": ("tables:\n\ta: {}", ":2: this is not valid YAML. Use spaces"),
+    "no-break space": ("time: a\nwhere:\xa0b\nowner: c", "no-break space"),
     "bare at sign": ("owner: @data", "put quotes around"),
     "backslash": ('where: "\\d"', "single quotes"),
     "no such day": ("events:\n  - {from: 2026-02-30}", ":2: events.0.from"),

@@ -231,6 +231,11 @@ def test_whole_numbers_are_unique(ids, repeated):
     assert result.to_dict()["results"][0]["result"]["unexpected_count"] == repeated
 
 
+def test_an_accent_matches_however_it_is_saved():
+    frame = pl.DataFrame({"city": ["K\xf6ln", "Ko\u0308ln"]})
+    assert tidegauge.validate(frame, suite(values("be_in_set", "city", value_set=["Köln"]))).success
+
+
 def test_cells_of_a_text_file_are_judged_as_written(tmp_path):
     rows = "".join(f"31/01/2026,1.50,{n}\n" for n in range(20))
     (tmp_path / "items.csv").write_text(f"day,price,size\n{rows}01/02/2026,2.00,large\n")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from time import time
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -18,8 +19,8 @@ from tidegauge.engines import open_source
 from tidegauge.engines.base import Engine
 from tidegauge.engines.sql import Sql, template
 from tidegauge.engines.tables import Column, NoSuchColumnError, Table
-from tidegauge.errors import TidegaugeError, suggest
-from tidegauge.measure.buckets import as_instant
+from tidegauge.errors import TidegaugeError, redact, suggest
+from tidegauge.measure.buckets import DAY, as_instant
 from tidegauge.measure.plan import Plan
 from tidegauge.measure.watch import Monitor, Watch
 from tidegauge.results import Evaluation, Finding
@@ -113,7 +114,9 @@ def _up_to_as_of(plan: Plan, declared: Declared) -> Rule:
     watch, rule = plan.scopes.watch(), declared.rule
     if not (declared.on_rows and watch.source.time and watch.arrivals and watch.arrivals.later):
         return rule
-    later = watch.source.time.since(plan.scopes.as_of + 1)
+    # Times in the future are faults, which a rule may be there to find.
+    as_of, column = plan.scopes.as_of, watch.source.time
+    later = all_of(column.since(as_of + 1), column.before(max(as_of, time()) + DAY))
     by_then = template("NOT COALESCE(:later, FALSE)", later=later)
     return replace(rule, where=lambda subject: all_of(rule.where(subject), by_then))
 
@@ -133,7 +136,7 @@ def _unevaluated(plan: Plan, declared: Declared, error: TidegaugeError) -> Evalu
 def _finding(plan: Plan, declared: Declared, verdict: Verdict) -> Finding:
     rule, failures = declared.rule, verdict.failures
     finding = Finding("rule", rule.name, verdict.message, rule.column, advice=_ADVICE)
-    finding.message += declared.covers
+    finding.message = redact(finding.message + declared.covers)
     finding.observed, finding.lower, finding.upper = map(
         _number, (verdict.observed, verdict.lower, verdict.upper)
     )
@@ -144,7 +147,7 @@ def _finding(plan: Plan, declared: Declared, verdict: Verdict) -> Finding:
     if failures:
         finding.rows = failures.count
         if failures.query:
-            finding.sql = plan.scopes.engine.render(failures.query, pretty=True)
+            finding.sql = redact(plan.scopes.engine.render(failures.query, pretty=True))
     else:
         finding.unit = "amount"
     return finding
@@ -195,7 +198,7 @@ def _describe(
     subject = subject.filtered(all_of(*conditions) if conditions else None)
     if test:
         query = subject.select(exp.Star(), where=test.failing)
-        finding.sql = subject.engine.render(query, pretty=True)
+        finding.sql = redact(subject.engine.render(query, pretty=True))
     newest = (watch.arrivals and watch.arrivals.newest) or subject.now.timestamp()
     if rule.samples and newest - finding.start < _SAMPLED_BUCKETS * watch.grid.step:
         [result] = run_rules(subject, [rule])

@@ -141,6 +141,8 @@ def _syntax_error(error: Exception, text: str, file: Path) -> TidegaugeError:
     line = "".join(text.splitlines()[mark.line : mark.line + 1])
     if "\t" in line:
         remedy = "Use spaces, not tabs"
+    elif "\xa0" in "".join(text.splitlines()[max(0, mark.line - 1) : mark.line + 1]):
+        remedy = "Replace the no-break space, as pasted from a web page, with a plain one"
     elif "escape" in (problem := str(getattr(error, "problem", ""))):
         remedy = "Put text with backslashes in single quotes"
     elif any(sign in line for sign in ("${", "@", "*", "%")) or "not allowed" in problem:

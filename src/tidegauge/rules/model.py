@@ -119,7 +119,9 @@ class Subject:
         return query if condition is None else query.where(condition.copy(), copy=False)
 
     def measure(self, *aggregates: Sql) -> Steps[list[Any]]:
-        values: list[Any] = yield Aggregates(self.table.sql, aggregates, self.where)
+        values: list[Any] = []
+        for first in range(0, len(aggregates), most := self.engine.max_expressions):
+            values += yield Aggregates(self.table.sql, aggregates[first : first + most], self.where)
         return values
 
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, tzinfo
-from typing import Any
+from typing import Any, Literal
+from unicodedata import normalize
 
 from sqlglot import exp
 
@@ -15,6 +16,7 @@ from tidegauge.rules.model import Subject, all_of
 
 Constant = str | int | float
 
+_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), 1) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), 0
 )
@@ -75,7 +77,10 @@ class Operand:
         return value if isinstance(value, int) else float(value)
 
     def among(self, values: Iterable[Any]) -> Sql:
-        listed = [literal(constant) for constant in self.constants(values)]
+        constants = self.constants(values)
+        # An accented letter can be saved as one character or as two.
+        forms = (normalize(f, c) for c in constants if isinstance(c, str) for f in _FORMS)
+        listed = [literal(constant) for constant in dict.fromkeys([*constants, *forms])]
         return exp.In(this=self.sql.copy(), expressions=listed) if listed else exp.false()
 
     def _number(self, value: Any) -> int | float:

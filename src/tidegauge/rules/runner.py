@@ -41,7 +41,7 @@ class Batch:
         self.subject = subject
         self.results: dict[int, Result] = {}
         written = _as_written(subject, rules)
-        self._steps = [_judged(rule, written if rule.reads_text else subject) for rule in rules]
+        self._steps = [_judged(rule, subject, written) for rule in rules]
         self._questions: dict[int, Question] = {}
         for index in range(len(rules)):
             self._answer(index, None)
@@ -139,7 +139,8 @@ def _as_written(subject: Subject, rules: Sequence[Rule]) -> Subject:
     return replace(subject, table=replace(reload(subject.table, sorted(names)), bad_values=strays))
 
 
-def _judged(rule: Rule, subject: Subject) -> Steps[Verdict]:
+def _judged(rule: Rule, parsed: Subject, written: Subject) -> Steps[Verdict]:
+    subject = written if rule.reads_text else parsed
     subject = subject.filtered(rule.where(subject))
     found = rule.test(subject)
     if isinstance(found, Generator):
@@ -147,6 +148,8 @@ def _judged(rule: Rule, subject: Subject) -> Steps[Verdict]:
     if isinstance(found, RowTest):
         found = yield from counted(subject, found)
     verdict = found if isinstance(found, Verdict) else _weighed(found, rule, subject.table)
+    if verdict.failures and subject.table.sql != parsed.table.sql:
+        verdict.failures.query = None  # It reads a view that is gone after this run.
     if rule.samples and verdict.sample:
         with suppress(QueryError):  # The verdict stands without them.
             verdict.samples = yield from verdict.sample(rule.samples)
