@@ -18,7 +18,7 @@ from tidegauge.engines.tables import NUMBERS, TIMES, Column, Family
 from tidegauge.errors import TidegaugeError
 from tidegauge.measure.buckets import Buckets, Grid
 from tidegauge.measure.labels import count_labels
-from tidegauge.measure.memory import Memory, Values
+from tidegauge.measure.memory import ROWS, Memory, Values
 from tidegauge.measure.metrics import METRICS, VALUE_SHARE
 from tidegauge.measure.moment import instant_in, parse_as_of
 from tidegauge.measure.names import is_among
@@ -26,7 +26,6 @@ from tidegauge.measure.rows import Computed, Rows
 from tidegauge.measure.scan import Measure, Scan
 from tidegauge.measure.scopes import Scopes
 from tidegauge.measure.traits import MOST_CATEGORIES
-from tidegauge.measure.memory import ROWS
 from tidegauge.results import ColumnProfile, SeriesKey, plain, revived
 from tidegauge.selection import Job, find_jobs, frame_job
 

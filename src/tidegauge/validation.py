@@ -195,6 +195,8 @@ def validate(
 def _open(target: Any, name: str) -> Engine:
     if frames.is_frame(target):
         return open_frame(target, name)
+    if isinstance(target, Source):
+        return open_source(target, Path())
     if not isinstance(target, str | PathLike):
         raise TidegaugeError("The target must be a data frame, a path or a database URL.")
     return open_source(Source(url=str(target)), Path())

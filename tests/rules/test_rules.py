@@ -110,6 +110,18 @@ def test_rules_share_a_query_and_a_bad_one_stops_no_other(small, monkeypatch):
     assert '{"n"' not in json.dumps(statuses(table))
 
 
+@pytest.mark.servers
+def test_a_test_that_times_out_stops_no_other(postgres_url):
+    import psycopg
+
+    with psycopg.connect(postgres_url) as database:
+        database.execute("CREATE TABLE items AS SELECT 1 AS id")
+    slow = {"name": "slow", "sql": "SELECT 1 FROM pg_sleep(60)"}
+    tests = [slow, {"name": "quick", "sql": "SELECT '100%' FROM items"}]
+    table = run(None, source={"url": postgres_url, "timeout": "2s"}, tests=tests)
+    assert (table.status, rules(table)) == ("error", {(None, "quick"): 1})
+
+
 def test_a_dry_run_shows_the_rules_and_runs_none(small):
     table = run(small, columns={"kind": {"values": ["zebra"]}}, dry_run=True)
     assert any("zebra" in query for query in table.queries)

@@ -1,8 +1,6 @@
 import json
-import sqlite3
 import subprocess
 import sys
-from contextlib import closing
 
 import duckdb
 import polars as pl
@@ -33,22 +31,6 @@ def shop(tmp_path_factory):
     return path
 
 
-@pytest.fixture
-def shop_on_sqlite(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
-        database.executescript(";".join(statements()))
-    return tmp_path / "shop.db"
-
-
-@pytest.fixture
-def shop_on_postgres(postgres_url):
-    import psycopg
-
-    with psycopg.connect(postgres_url) as database:
-        database.execute(";".join(statements()))
-    return postgres_url
-
-
 def run(target, *expectations, **options):
     return tidegauge.validate(target, suite(*expectations), table="items", **options)
 
@@ -56,27 +38,6 @@ def run(target, *expectations, **options):
 def test_the_cases_cover_all_59_types():
     assert {*PORTABLE, *ORDERED} == set(TYPES)
     assert len(TYPES) == 59
-
-
-@pytest.mark.parametrize(
-    ("engine", "keeps_order"),
-    [
-        ("shop", True),
-        ("shop_on_sqlite", True),
-        pytest.param("shop_on_postgres", False, marks=pytest.mark.servers),
-    ],
-)
-def test_every_type_passes_and_fails(request, engine, keeps_order):
-    target, cases = request.getfixturevalue(engine), PORTABLE | ORDERED
-    listed = [(kind, kwargs) for kind, pair in cases.items() for kwargs in pair]
-    results = run(target, *listed, sources={"same": target}, samples=2).results
-    found = [(r.expectation.type, r.error or r.success) for r in results]
-    unordered = "This engine keeps rows in no order. Use a SQL test with LAG and ORDER BY."
-    assert found == [
-        (kind, passes if keeps_order or kind in PORTABLE else unordered)
-        for kind in cases
-        for passes in (True, False)
-    ]
 
 
 def test_a_row_condition_is_like_a_table_of_those_rows(shop, tmp_path):

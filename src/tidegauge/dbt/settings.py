@@ -155,8 +155,7 @@ def with_sql_filled(settings: S, folder: Path, fill: Fill) -> S:
 def _filled_test(test: SqlTest, folder: Path, fill: Fill) -> list[SqlTest]:
     if test.file is None:
         return [test.model_copy(update={"sql": fill(test.sql)})]
-    from tidegauge.rules.declared import LARGEST_TEST
-    from tidegauge.rules.declared import _files as files_at
+    from tidegauge.rules.declared import LARGEST_TEST, files_at
 
     return [
         test.model_copy(

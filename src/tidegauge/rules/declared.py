@@ -90,7 +90,7 @@ def tests(scopes: Scopes, folder: Path, now: datetime) -> Iterator[Declared]:
     for number, test in enumerate(scopes.settings.tests):
         if not test.enabled:
             continue
-        for file in _files(folder, test.file) if test.file else [None]:
+        for file in files_at(folder, test.file) if test.file else [None]:
             name = test.name or (file.stem if file else f"test_{digest(test.sql)[:4]}")
             try:
                 rules = _tests_in(file, name, test, now)
@@ -102,7 +102,7 @@ def tests(scopes: Scopes, folder: Path, now: datetime) -> Iterator[Declared]:
                 yield Declared(rule, ("tests", number))
 
 
-def _files(folder: Path, written: str) -> list[Path]:
+def files_at(folder: Path, written: str) -> list[Path]:
     path = folder / Path(written).expanduser()
     if path.is_dir():
         found = [file for file in path.rglob("*") if file.suffix.lower() in _TEST_FILES]

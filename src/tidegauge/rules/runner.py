@@ -64,7 +64,7 @@ class Batch:
         self._questions.pop(index, None)
         steps = self._steps[index]
         try:
-            resume = steps.throw if isinstance(answer, QueryError) else steps.send
+            resume = steps.throw if isinstance(answer, TidegaugeError) else steps.send
             self._questions[index] = resume(answer)
         except StopIteration as done:
             self.results[index] = done.value
@@ -76,7 +76,7 @@ class Batch:
             return self.subject.engine.batches(question.query)
         try:
             return self.subject.engine.query(question)
-        except QueryError as error:
+        except TidegaugeError as error:
             return error
 
     def _groups(self) -> Iterator[dict[int, Aggregates]]:
@@ -112,12 +112,13 @@ class Batch:
     def _scan(self, group: dict[int, Aggregates]) -> None:
         query, expressions = self._fused(group)
         rows = self._fetched(query)
-        if not isinstance(rows, QueryError):
+        if not isinstance(rows, TidegaugeError):
             values = dict(zip(expressions, rows[0], strict=True))
             for index, asked in group.items():
                 self._answer(index, [values[expression] for expression in asked.expressions])
-        elif len(group) == 1:
-            self._answer(next(iter(group)), rows)
+        elif len(group) == 1 or not isinstance(rows, QueryError):
+            for index in group:
+                self._answer(index, rows)
         else:
             # Halve until the rule at fault stands alone.
             items = list(group.items())
@@ -151,7 +152,7 @@ def _judged(rule: Rule, parsed: Subject, written: Subject) -> Steps[Verdict]:
     if verdict.failures and subject.table.sql != parsed.table.sql:
         verdict.failures.query = None  # It reads a view that is gone after this run.
     if rule.samples and verdict.sample:
-        with suppress(QueryError):  # The verdict stands without them.
+        with suppress(TidegaugeError):  # The verdict stands without them.
             verdict.samples = yield from verdict.sample(rule.samples)
     return verdict
 
