@@ -195,8 +195,6 @@ def validate(
 def _open(target: Any, name: str) -> Engine:
     if frames.is_frame(target):
         return open_frame(target, name)
-    if isinstance(target, Source):
-        return open_source(target, Path())
     if not isinstance(target, str | PathLike):
         raise TidegaugeError("The target must be a data frame, a path or a database URL.")
     return open_source(Source(url=str(target)), Path())

@@ -6,7 +6,6 @@ import pytest
 import tidegauge
 from tests.rules.cases import COLUMNS, ORDERED, PORTABLE
 from tests.tables import check
-from tidegauge.config.sources import Source
 
 UNORDERED = "This engine keeps rows in no order. Use a SQL test with LAG and ORDER BY."
 
@@ -16,7 +15,7 @@ def source(warehouse):
     items = pl.DataFrame({name: values for name, (_, values) in COLUMNS.items()})
     kinds = pl.DataFrame({"kind": ["a", "b", None]})
     warehouse.load(items=items.cast({"blank": pl.Int64}), kinds=kinds)
-    return Source(**warehouse.source)
+    return warehouse.url
 
 
 def for_engine(name, kwargs):
