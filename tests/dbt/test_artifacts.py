@@ -10,6 +10,7 @@ from tidegauge import TidegaugeError
 from tidegauge.cli import main
 from tidegauge.dbt import load_project
 from tidegauge.dbt.elementary_tables import elementary_tables
+from tidegauge.render.dbt import sections
 from tidegauge.store import Store
 
 MODEL = "model.shop.orders"
@@ -245,7 +246,7 @@ def test_a_source_may_be_a_file(project):
 
 def test_alerts_follow_the_meta_of_the_table_and_the_test(project, cli):
     project.nodes[MODEL]["meta"] = {"owner": "@etl", "channel": "orders"}
-    own = {"meta": {"owner": "@crm", "channel": "mail"}}
+    own = {"meta": {"owner": "@crm", "channel": "finance"}}
     test = project.test("not_null", MODEL, "email", config=own)
     project.ran({test: {"status": "fail", "failures": 2}})
     slack = SlackBot()
@@ -255,5 +256,16 @@ def test_alerts_follow_the_meta_of_the_table_and_the_test(project, cli):
     finally:
         slack.close()
     (post,) = [r.json for r in slack.requests if r.path.endswith("chat.postMessage")]
-    assert post["channel"].lstrip("#") == "mail"
+    assert post["channel"].lstrip("#") == "finance"
     assert all(word in str(post) for word in ("etl", "crm", "failed on 2 rows"))
+
+
+@pytest.mark.servers
+def test_history_in_postgresql(project, postgres_url):
+    test = project.test("unique", MODEL, "id")
+    project.ran(built(5) | {test: {"status": "fail", "failures": 3}})
+    for _ in range(2):
+        run = check(project.folder, store=postgres_url)
+    with Store(postgres_url) as store:
+        assert len(elementary_tables(store, "dev")["dbt_run_results"].rows) == 2
+        assert "unique_orders_id" in sections(store, run, select="last_invocation")[0].html

@@ -146,7 +146,7 @@ def load_target(folder: Folder, name: str | None, profiles_dir: Path | str | Non
     context = {"var": folder.vars.get}
     name = name or dbt_variable("TARGET")
     try:
-        default = render(profile.get("target", "default"), context, f"`target` in {file}")
+        default = render(profile.get("target") or "default", context, f"`target` in {file}")
     except TidegaugeError:
         if not name:
             raise

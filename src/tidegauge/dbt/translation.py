@@ -9,7 +9,7 @@ from tidegauge.config.table import TableSettings
 from tidegauge.config.values import parse_duration
 from tidegauge.dbt.arguments import Fill, table_block
 from tidegauge.dbt.elementary import Settings, Translator, is_elementary
-from tidegauge.dbt.manifest import Manifest, Node
+from tidegauge.dbt.manifest import Manifest, Node, names
 from tidegauge.dbt.ownership import alert_settings
 from tidegauge.errors import TidegaugeError
 
@@ -44,8 +44,8 @@ def translate(table: Node, manifest: Manifest, fill: Fill) -> Translation:
         translator = Translator(test, table, manifest, fill)
         try:
             settings = translator.settings()
-            for entry in (settings or {}).get("checks", []):
-                entry.update(alert_settings(test, manifest))
+            if settings:
+                _add_alerts(settings, translator)
             validated(TableSettings, settings or {})
             delay = translator.arguments.length("detection_delay")
             delays += [(parse_duration(delay), delay)] if delay else []
@@ -69,10 +69,26 @@ def translate(table: Node, manifest: Manifest, fill: Fill) -> Translation:
     return result
 
 
+def _add_alerts(settings: Settings, translator: Translator) -> None:
+    """A rule has no entry of its own in `checks`, so its people join the table's."""
+    own = alert_settings(translator.test, translator.manifest)
+    if "checks" in settings:
+        settings["checks"] = [entry | own for entry in settings["checks"]]
+        return
+    shared = alert_settings(translator.table, translator.manifest) if own else {}
+    for key, value in own.items():
+        if isinstance(value, list):
+            settings[key] = names(shared.get(key), value)
+        elif value != shared.get(key):
+            translator.dropped.append(f"its own {key}; the table's applies")
+
+
 def _joined(old: Any, new: Any) -> Any:
     if isinstance(old, dict) and isinstance(new, dict):
         return old | {key: _joined(old.get(key), value) for key, value in new.items()}
-    return old + new if isinstance(old, list) and isinstance(new, list) else new
+    if isinstance(old, list) and isinstance(new, list):
+        return old + [item for item in new if item not in old]
+    return new
 
 
 def _in_place_of_defaults(settings: Settings) -> Settings:
