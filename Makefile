@@ -13,8 +13,8 @@ test: $(UV)
 	$(UV) run --quiet pytest -q -n auto
 
 # Starts databases, emulators, dbt and a browser on loopback.
-test-engines: $(UV) servers .tools/dbt/bin/dbt
-	$(UV) run --quiet $(FULL) pytest -q -m servers -n 2 --dist loadgroup
+test-engines: $(UV) servers .tools/dbt/bin/dbt .tools/bigquery/bin/bqemulator
+	PATH="$$PATH:$(CURDIR)/.tools/bigquery/bin" $(UV) run --quiet $(FULL) pytest -q -m servers -n 2 --dist loadgroup
 
 servers:
 	@missing=$$(for package in postgresql libpostgresql-jdbc-java mariadb-server default-jre-headless chromium openssl; do \
@@ -34,6 +34,12 @@ bench: $(UV)
 .tools/dbt/bin/dbt: | $(UV)
 	$(UV) venv --quiet --clear .tools/dbt
 	$(UV) pip install --quiet --python .tools/dbt 'dbt-core<1.12' dbt-duckdb dbt-postgres
+
+# The emulator pins its own sqlglot and DuckDB, and does not start without the spatial extension.
+.tools/bigquery/bin/bqemulator: | $(UV)
+	$(UV) venv --quiet --clear .tools/bigquery
+	$(UV) pip install --quiet --no-config --python .tools/bigquery bqemulator==1.4.0 numpy pytz \
+		duckdb==1.5.5 duckdb-extension-spatial==1.5.5
 
 .tools/uv/bin/uv:
 	$(PYTHON) -m venv .tools/uv

@@ -21,10 +21,11 @@ from tidegauge.explain.cause import affected_rows, blame
 from tidegauge.explain.grouping import leading
 from tidegauge.explain.incidents import Follower
 from tidegauge.measure.buckets import as_instant
+from tidegauge.measure.measured import Measured
 from tidegauge.measure.memory import Memory
 from tidegauge.measure.moment import AsOf, end_of_data, instant_in
 from tidegauge.measure.plan import Plan
-from tidegauge.measure.refresh import Measured, refresh
+from tidegauge.measure.refresh import refresh
 from tidegauge.measure.scopes import Scopes
 from tidegauge.results import Finding, Ownership, Segment, TableResult
 from tidegauge.selection import Job

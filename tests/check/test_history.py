@@ -2,6 +2,7 @@
 
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import pytest
 
 import tidegauge
 from tests.tables import DAY, NOW, YESTERDAY, check, damage, found, load, lose, on, orders
+from tidegauge.config.sources import Source
+from tidegauge.engines import open_source
 from tidegauge.engines.duckdb import DuckDB
 
 ROWS = orders(40, 400)
@@ -258,3 +261,16 @@ def test_a_newer_or_damaged_store_is_refused_and_left_untouched():
             run(ROWS)
         assert file.read_bytes() == before
         file.write_bytes(b"ruined" + before[6:])
+
+
+@pytest.mark.parametrize("rows", [ROWS, ROWS.drop("ts")], ids=["timed", "snapshots"])
+def test_a_table_that_metadata_shows_unchanged_is_not_scanned(rows, queries, monkeypatch):
+    with open_source(Source(url=load("shop.duckdb", orders=rows)), Path()) as engine:
+        kind, describe = type(engine), type(engine).describe
+    monkeypatch.setattr(kind, "describe", lambda *given: replace(describe(*given), version="1"))
+    first = run(rows)
+    queries.clear()
+    later = run(rows, -2)
+    assert [sql for sql in queries if "tg_" in sql] == []
+    assert later.rows == first.rows
+    assert found(later) == ([("freshness", None, "freshness")] if later.time else [])

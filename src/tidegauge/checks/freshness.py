@@ -21,9 +21,9 @@ from tidegauge.measure.buckets import (
     local,
     wall_times,
 )
+from tidegauge.measure.measured import Measured
 from tidegauge.measure.names import change_time
 from tidegauge.measure.plan import Plan
-from tidegauge.measure.refresh import Measured
 from tidegauge.measure.scopes import Scopes
 from tidegauge.results import Evaluation, Finding, Severity
 

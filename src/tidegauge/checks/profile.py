@@ -3,9 +3,9 @@
 import math
 
 from tidegauge.measure.buckets import local
+from tidegauge.measure.measured import Measured
 from tidegauge.measure.memory import ROWS
 from tidegauge.measure.metrics import METRICS, VALUE_SHARE
-from tidegauge.measure.refresh import Measured
 from tidegauge.results import ColumnProfile, TableResult
 
 _TOP = 10

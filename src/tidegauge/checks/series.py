@@ -15,9 +15,9 @@ from tidegauge.checks.verdicts import Judge, Line
 from tidegauge.config.detection import Event
 from tidegauge.measure.buckets import DAY, Mask
 from tidegauge.measure.collect import POOLED
+from tidegauge.measure.measured import Measured
 from tidegauge.measure.memory import ROWS, Memory
 from tidegauge.measure.metrics import ROW_COUNT, ROW_GROWTH, VALUE_SHARE
-from tidegauge.measure.refresh import Measured
 from tidegauge.results import Evaluation, FindingKey, Series, SeriesKey
 
 _FORGOTTEN_AFTER = 28

@@ -6,9 +6,9 @@ This needs no history, so gross faults show from the second run on.
 import numpy as np
 
 from tidegauge.checks.verdicts import Line
+from tidegauge.measure.measured import Measured
 from tidegauge.measure.memory import ROWS
 from tidegauge.measure.metrics import GEOMETRIC, MEAN, VALUE_SHARE
-from tidegauge.measure.refresh import Measured
 from tidegauge.results import FindingKey
 
 _FEWEST_ROWS = 20

@@ -14,9 +14,9 @@ from tidegauge.config.table import MetricCheck
 from tidegauge.detector import Calendar, Tuning, judge, period_mask
 from tidegauge.measure import maturing
 from tidegauge.measure.buckets import DAY, HOUR, Buckets, Floats, Mask
+from tidegauge.measure.measured import Measured
 from tidegauge.measure.memory import ROWS, Lesson
 from tidegauge.measure.metrics import GEOMETRIC, ROW_COUNT, ROW_GROWTH, SHARE, VALUE_SHARE
-from tidegauge.measure.refresh import Measured
 from tidegauge.measure.watch import Monitor
 from tidegauge.results import FindingKey, Kind, SeriesKey
 

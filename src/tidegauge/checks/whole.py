@@ -3,9 +3,9 @@
 from tidegauge import wording
 from tidegauge.checks.outcome import Outcome
 from tidegauge.measure.changes import unit_of
+from tidegauge.measure.measured import Measured
 from tidegauge.measure.memory import ROWS, Memory
 from tidegauge.measure.metrics import METRICS
-from tidegauge.measure.refresh import Measured
 from tidegauge.results import Finding
 
 EMPTY = "empty"

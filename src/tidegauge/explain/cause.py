@@ -12,9 +12,9 @@ from tidegauge.errors import TidegaugeError
 from tidegauge.measure.buckets import DAY, Floats
 from tidegauge.measure.collect import is_value
 from tidegauge.measure.labels import count_labels
+from tidegauge.measure.measured import Measured
 from tidegauge.measure.memory import ROWS
 from tidegauge.measure.metrics import COUNT, CUSTOM, LOGARITHM, RATE, ROW_COUNT, VALUE_SHARE
-from tidegauge.measure.refresh import Measured
 from tidegauge.measure.rows import inputs_of
 from tidegauge.measure.watch import Monitor
 from tidegauge.results import Finding, Segment

@@ -8,11 +8,20 @@ import numpy as np
 from sqlglot import exp
 
 from tidegauge.engines.sql import template
-from tidegauge.measure.buckets import DAY, HOUR, WEEK, Floats, Grid, Ints, instants_of, wall_times
+from tidegauge.measure.buckets import (
+    DAY,
+    HOUR,
+    LONG_AGO,
+    WEEK,
+    Floats,
+    Grid,
+    Ints,
+    instants_of,
+    wall_times,
+)
 from tidegauge.measure.memory import repeated_lateness
 from tidegauge.measure.rows import Inputs, Rows
 
-_LONG_AGO = -2208988800  # 1900
 _COARSE_REACH = 31 * 31 * DAY
 _OVERLAP = 3 * DAY
 _LATER, _FUTURE = 10**9, 10**9 + 1
@@ -39,8 +48,13 @@ class Arrivals:
     """Rows after `as_of` that are not in the future."""
     lag: float = 0
     """How far behind their times rows have repeatedly been seen to land."""
-    before: dict[str, Any] = field(default_factory=dict)
-    """What the previous run remembered."""
+    bucket: str | None = None
+    """The first `every` that was found, which is kept so that history goes on."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether time alone can bring no more rows into view."""
+        return self.newest is not None and not self.later and not self.future
 
     @property
     def every(self) -> str | None:
@@ -78,7 +92,13 @@ def find_arrivals(source: Rows, as_of: float, reach: float, kept: dict[str, Any]
     known = kept.get("newest")
     source.partition_lag = kept.get("partition_lag", 366 * DAY)
     since = min(known, as_of) - _OVERLAP if known else as_of - reach - 2 * DAY
-    found = _query(source, since, as_of)
+    version = source.table.version
+    if version and kept.get("version") == version and source.preview is None:
+        hours, counts = np.array(kept["recent"])
+        found = Arrivals(kept["zone"], hours.astype(np.int64), counts, known, kept["dates"])
+        found.untimed, found.unreadable = kept["untimed"]
+    else:
+        found = _query(source, since, as_of)
     if source.preview is not None:
         found.newest = as_of
         return found
@@ -87,9 +107,9 @@ def find_arrivals(source: Rows, as_of: float, reach: float, kept: dict[str, Any]
         found = _query(source, newest - reach, as_of) if newest is not None else found
     if not known and found.newest is not None and found.every != "day":
         found = _query(source, found.newest - max(reach, _COARSE_REACH), as_of)
-    found.before = dict(kept)
     if known and found.newest is not None:
         _recall(found, kept)
+    found.bucket = kept["every"] = kept.get("every") or found.every
     if source.partition:
         source.partition_lag = max(source.partition_lag, kept.get("partition_lag", 0))
         kept["partition_lag"] = source.partition_lag
@@ -97,8 +117,12 @@ def find_arrivals(source: Rows, as_of: float, reach: float, kept: dict[str, Any]
         first = int(max(found.hours[0], found.hours[-1] - _COARSE_REACH // HOUR))
         active = np.bincount(found.hours[found.hours >= first] - first) > 0
         kept |= {"first": first, "hours": np.packbits(active).tobytes().hex(), "dates": found.dates}
-    kept |= {"newest": found.newest, "as_of": as_of}
-    kept |= {"untimed": found.untimed + found.unreadable, "future": found.future}
+        kept["recent"] = [found.hours[-96:].tolist(), found.counts[-96:].tolist()]
+    kept |= {"newest": found.newest, "as_of": as_of, "zone": found.zone}
+    kept |= {
+        "untimed": [found.untimed, found.unreadable],
+        "version": version if found.is_whole else None,
+    }
     return found
 
 
@@ -156,9 +180,9 @@ def _newest_ever(source: Rows, as_of: float) -> float | None:
     assert source.time
     query = source.select(
         [template("MAX(:s)", s=source.time.seconds)],
-        source.time.since(_LONG_AGO),
+        source.time.since(LONG_AGO),
         source.time.before(int(as_of) + 1),
-        source.pruned(_LONG_AGO),
+        source.pruned(LONG_AGO),
     )
     ((newest,),) = source.query(query)
     return None if newest is None else float(source.time.instants(float(newest))[0])

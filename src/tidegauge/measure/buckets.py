@@ -16,6 +16,7 @@ Mask = NDArray[np.bool_]
 
 HOUR, DAY, WEEK = 3600, 86400, 604800
 FIRST_MONDAY = 4 * DAY
+LONG_AGO = -2208988800  # 1900
 _EPOCH = datetime(1970, 1, 1)
 
 

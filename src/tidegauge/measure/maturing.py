@@ -24,6 +24,12 @@ def maturing_columns(state: WatchState) -> set[str]:
     return {column for column, evidence in state.maturing.items() if evidence >= _CONVINCING}
 
 
+def settled(state: WatchState, values: Values) -> Values:
+    """The series that should not change once measured."""
+    columns = maturing_columns(state)
+    return {key: series for key, series in values.items() if key.column not in columns}
+
+
 def settling_time(watch: Watch, state: WatchState) -> float:
     return watch.settings.settles.total_seconds() if watch.settings.settles else state.settles
 

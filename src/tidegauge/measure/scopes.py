@@ -3,14 +3,16 @@
 from dataclasses import dataclass, field
 from typing import cast
 
+from sqlglot import exp
+
 from tidegauge.config.table import Scope, TableSettings
 from tidegauge.config.values import seconds_in
 from tidegauge.engines.base import Engine
-from tidegauge.engines.sql import parse_expression
+from tidegauge.engines.sql import Sql, parse_expression, template
 from tidegauge.engines.tables import TIMES, Column, Table
 from tidegauge.errors import TidegaugeError
 from tidegauge.measure.arrivals import Arrivals, find_arrivals
-from tidegauge.measure.buckets import DAY, Grid
+from tidegauge.measure.buckets import DAY, LONG_AGO, Grid
 from tidegauge.measure.memory import Memory
 from tidegauge.measure.names import is_among, time_candidates
 from tidegauge.measure.rows import Rows
@@ -51,8 +53,17 @@ class Scopes:
         forms, key = self.memory.state.forms, f"{column.name} {column.type}"
         # A file can be saved again with another spelling.
         if key not in forms or self.table.parts:
-            forms[key] = time_form(self.engine, self.table, column)
+            forms[key] = time_form(self.engine, self.table, column, self.any_partition())
         return TimeColumn(column, cast(Form, forms[key]), self.settings.timezone)
+
+    def any_partition(self) -> Sql | None:
+        """A filter that all rows pass, for warehouses that demand one on the partition column."""
+        column = self.table.partition
+        if column is None or column.family not in TIMES:
+            return None
+        form = time_form(self.engine, self.table, column)
+        since = TimeColumn(column, form, "UTC").since(LONG_AGO)
+        return template(":since OR :part IS NULL", since=since, part=column.sql)
 
     def rows(self, time: TimeColumn | None, where: str | None) -> Rows:
         condition = parse_expression(where, self.engine.dialect, "`where`") if where else None
@@ -61,6 +72,8 @@ class Scopes:
         rows = Rows(self.engine, self.table, time, condition, preview=self.preview)
         if time and partition and partition != time.column:
             rows.partition = self.time_column(partition)
+        elif time is None and (everything := self.any_partition()):
+            rows.where = exp.and_(everything, condition) if condition else everything
         return rows
 
     def arrivals(self, column: Column, where: str | None) -> tuple[Rows, Arrivals]:
@@ -68,9 +81,7 @@ class Scopes:
             rows = self.rows(self.time_column(column), where)
             kept = self.memory.state.rhythms.setdefault(key, {})
             reach = max(reach_of(self.settings, self.settings.every), 56 * DAY)
-            found = find_arrivals(rows, self.as_of, reach, kept)
-            found.before["every"] = kept["every"] = kept.get("every") or found.every
-            self._arrivals[key] = rows, found
+            self._arrivals[key] = rows, find_arrivals(rows, self.as_of, reach, kept)
         return self._arrivals[key]
 
     def filter(self, *wheres: str | None) -> str | None:
@@ -86,7 +97,7 @@ class Scopes:
         named = next((scope.time for scope in scopes if scope.time), None)
         column = self._found_time() if named is None else self._named_time(named)
         rows, arrivals = self.arrivals(column, where) if column else (self.rows(None, where), None)
-        every = every or (arrivals and arrivals.before["every"]) or "day"
+        every = every or (arrivals and arrivals.bucket) or "day"
         if rows.time and rows.time.form in ("date", "yyyymmdd") and seconds_in(every) < DAY:
             raise TidegaugeError(
                 f'"{rows.time.column.name}" holds dates, which cannot be cut into buckets of '

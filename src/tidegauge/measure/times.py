@@ -97,12 +97,13 @@ class TimeColumn:
         return exp.Case(ifs=arms, default=numbers[-1]) if arms else numbers[0]
 
 
-def time_form(engine: Engine, table: Table, column: Column) -> Form:
+def time_form(engine: Engine, table: Table, column: Column, only: Sql | None = None) -> Form:
     """How a column spells its times. Text and numbers take one small query."""
     if column.family in TIMES:
         return {Family.DATE: "date", Family.TIMESTAMP: "timestamp"}.get(column.family, "instant")  # type: ignore[return-value]
-    peek = "SELECT {} FROM (SELECT :c AS t FROM :source WHERE :c IS NOT NULL LIMIT 1000) AS peek"
-    names = {"c": column.sql, "source": table.sql, "t": exp.column("t")}
+    peek = "SELECT {} FROM (SELECT :c AS t FROM :source WHERE :given LIMIT 1000) AS peek"
+    given = exp.and_(template(":c IS NOT NULL", c=column.sql), only)
+    names = {"c": column.sql, "given": given, "source": table.sql, "t": exp.column("t")}
     if column.family == Family.TEXT:
         counts = f"COUNT(*), COUNT(TG_EPOCH_OF_TEXT(:t)), TG_COUNT_IF({_OFFSET})"
         ((seen, readable, zoned),) = engine.query(template(peek.format(counts), **names))

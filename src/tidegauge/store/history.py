@@ -13,7 +13,7 @@ from tidegauge.results import Segment, Series, SeriesKey
 from tidegauge.store.schema import buckets, watches
 
 if TYPE_CHECKING:
-    from tidegauge.measure.refresh import Measured
+    from tidegauge.measure.measured import Measured
 
 _WATCH = select(watches.c.id, watches.c.series).where(watches.c.digest == bindparam("digest"))
 _RANGE = (buckets.c.watch_id == bindparam("watch")) & buckets.c.start.between(

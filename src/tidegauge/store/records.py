@@ -16,7 +16,7 @@ from tidegauge.store.incidents import load_incidents, save_incidents
 from tidegauge.store.schema import details, incidents, results, runs, schemas, tables, watches
 
 if TYPE_CHECKING:
-    from tidegauge.measure.refresh import Measured
+    from tidegauge.measure.measured import Measured
 
 _STATE = (
     select(tables.c.id, details.c.state)
