@@ -206,6 +206,7 @@ from tests.files.helpers import DuckDB, opened
 with opened({str(write(tmp_path / "t.csv", ROW))!r}) as engine:
     engine.describe("t")
     print(sorted(sys.modules.keys() & {{"polars", "pandas", "pyarrow", "charset_normalizer"}}))
+    print(engine.fetch("SELECT current_setting('enable_progress_bar')"))
     sys.modules["pytz"] = None
     print(engine.fetch("SELECT TIMESTAMPTZ '2026-02-16 01:00:00+01'")[0][0].isoformat())
 sys.modules["pyarrow"] = None
@@ -214,7 +215,7 @@ with DuckDB.of_frame(polars.DataFrame({{"a": [1, 2]}}), "f") as engine:
     print(engine.fetch("SELECT sum(a) FROM f WHERE a > 1"))
 """
     printed = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert printed.split() == ["[]", "2026-02-16T00:00:00+00:00", "[(2,)]"]
+    assert printed.split() == ["[]", "[(False,)]", "2026-02-16T00:00:00+00:00", "[(2,)]"]
 
 
 def test_flags_set_only_what_is_given():

@@ -67,7 +67,7 @@ class DuckDB(Engine):
         return _Frame(frame, name)
 
     def connect(self) -> Connection:
-        return self.workspace.database.cursor()
+        return self.workspace.connect()
 
     def fetch(self, sql: str) -> list[Row]:
         with self._guarded():

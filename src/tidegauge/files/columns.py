@@ -37,6 +37,8 @@ class Loaded:
     notes: list[str] = field(default_factory=list)
     bad_values: dict[str, str] = field(default_factory=dict)
     decimal: str = "."
+    table: str | None = None
+    """Where the rows are held, unless they are read in place."""
 
 
 @dataclass
@@ -111,7 +113,7 @@ class Loader:
         )
         select = f"SELECT {', '.join(kept)} FROM {self.table}"
         bad = {name: self._message(name, loaded[name], found) for name, found in strays.items()}
-        return Loaded(select, empty, self.notes, bad, self.decimal)
+        return Loaded(select, empty, self.notes, bad, self.decimal, self.table)
 
     def _stored_type(self, name: str) -> str:
         types = {cells.stored.get(name) for cells in self.parts.values() if name in cells.text}

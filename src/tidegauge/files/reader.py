@@ -43,7 +43,7 @@ class Reader:
 
     def load(self, only: list[str] | None = None, *, as_stored: bool = False) -> Loaded:
         """Parquet stays where it is. Other files are parsed once, into the workspace."""
-        with self.workspace.database.cursor() as connection:
+        with self.workspace.connect() as connection:
             # A load has nothing to optimise, and trying takes minutes on thousands of columns.
             connection.execute("SET SESSION enable_optimizer = false")
             while True:

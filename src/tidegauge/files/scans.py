@@ -64,9 +64,12 @@ class Scan:
         self._decimal = loaded.decimal
         workspace = self._reader.workspace
         path = workspace.new_path()
-        workspace.database.execute(
-            f"COPY ({loaded.select}) TO {literal(str(path))} (FORMAT parquet, COMPRESSION lz4)"
-        )
+        with workspace.connect() as connection:
+            connection.execute(
+                f"COPY ({loaded.select}) TO {literal(str(path))} (FORMAT parquet, COMPRESSION lz4)"
+            )
+            if loaded.table:
+                connection.execute(f"DROP TABLE {loaded.table}")
         return pl.scan_parquet(path, glob=False)
 
 

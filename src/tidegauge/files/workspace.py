@@ -34,7 +34,8 @@ class Workspace:
                 raise TidegaugeError(f"DuckDB refuses the setting {name}. Check it.") from None
         # The lock also stops the table functions that write logs and profiles to any path.
         self.database.execute(
-            "CREATE SCHEMA loaded; SET allowed_configs = ['enable_optimizer']; "
+            "CREATE SCHEMA loaded;"
+            "SET allowed_configs = ['enable_optimizer', 'enable_progress_bar'];"
             "SET lock_configuration = true"
         )
 
@@ -45,6 +46,10 @@ class Workspace:
             "parse_formatted_bytes(current_setting('memory_limit'))"
         ).fetchall()[0]
         return f"{min(share, max(10**9, threads * _BYTES_FOR_A_THREAD))}B"
+
+    def connect(self) -> duckdb.DuckDBPyConnection:
+        """One for each thread. In a notebook, DuckDB would draw its progress unasked."""
+        return self.database.cursor().execute("SET SESSION enable_progress_bar = false")
 
     def new_path(self) -> Path:
         return Path(self._folder.name) / str(next(self._numbers))
