@@ -26,6 +26,10 @@ def mark_new_and_vanished(judge: Judge, lines: list[Line]) -> None:
         else np.nan_to_num(line.values[filled]) / rows
         for line in lines
     ]
+    for line, share in zip(lines, shares, strict=True) if judge.lessons else ():
+        # Neither an accepted past nor a false alarm says that a value went.
+        excused = judge.trusted(line)[filled] & (share == 0)
+        share[judge.forgotten(line)[filled] | excused] = np.nan
     births = np.array([np.argmax(share > 0) for share in shares])
     for line, share, born in zip(lines, shares, births, strict=True):
         if not (share == 0).any():

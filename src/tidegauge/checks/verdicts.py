@@ -203,6 +203,11 @@ class Judge:
                     masks[lesson.kind] = masks.get(lesson.kind, False) | covered
         return masks
 
+    def forgotten(self, line: Line) -> Mask:
+        """The buckets before a restart of the baseline."""
+        self._taught([line], marks := np.zeros((1, len(line.values))))
+        return np.asarray(np.isnan(marks[0]))
+
     def trusted(self, line: Line) -> Mask:
         taught = self._taught([line], line.values[None].copy())
         return np.asarray(taught.get("trust", np.zeros((1, len(line.values)), bool))[0])

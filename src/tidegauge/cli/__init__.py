@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError
 
 from tidegauge import wording
-from tidegauge.errors import TidegaugeError, redact
+from tidegauge.errors import TidegaugeError, keep_secret, redact
 
 # Each lives in the module of its name, which is imported only when the command runs.
 COMMANDS = {
@@ -49,6 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
             arguments, exit_on_error=False, print_error=False, result_action="return_value"
         )
     except (TidegaugeError, CycloptsError, OSError) as error:
+        if isinstance(error, CycloptsError):
+            # A webhook URL whose flag was forgotten would be quoted back.
+            for argument in arguments or sys.argv:
+                keep_secret(argument if argument.startswith("http") else None)
         lines = redact(str(error)).splitlines()
         print("tidegauge: " + "\n".join(map(wording.printable, lines)), file=sys.stderr)
         return 2

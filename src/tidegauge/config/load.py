@@ -1,15 +1,17 @@
 """Builds a `Config` from tidegauge.yml and from flags or Python arguments."""
 
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, create_model
 
 from tidegauge.config.document import LARGEST_YAML, parse_yaml, read_text
 from tidegauge.config.mistakes import explained
 from tidegauge.config.project import Config, matches, merged
 from tidegauge.config.table import TableSettings
+from tidegauge.config.values import Model
 from tidegauge.config.variables import expand
 from tidegauge.errors import TidegaugeError, suggest
 
@@ -78,11 +80,21 @@ def _switched_on(column: Any) -> Any:
 
 def with_options(config: Config, options: dict[str, Any]) -> Config:
     """The config under flags or Python arguments, which win over every table's own settings."""
-    given = validated(Config, options)
+    part = validated(_model_for(frozenset(options)), options)
+    given = Config.model_construct(**{key: getattr(part, key) for key in part.model_fields_set})
     result = merged(config, given)
     for_tables = given.model_fields_set & TableSettings.model_fields.keys() - {"source"}
     result._overrides = TableSettings.model_construct(**{k: getattr(given, k) for k in for_tables})
     return result
+
+
+@cache
+def _model_for(keys: frozenset[str]) -> type[BaseModel]:
+    """The part of `Config` with these keys. Building all of it takes a tenth of a small check."""
+    fields: dict[str, Any] = {
+        k: (f.annotation, f) for k, f in Config.model_fields.items() if k in keys
+    }
+    return create_model("Options", __base__=Model, **fields) if len(fields) == len(keys) else Config
 
 
 def locate(config: Config, *keys: str | int) -> str | None:

@@ -2,9 +2,9 @@
 
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, Field, PrivateAttr, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr
 
 from tidegauge.config.alerts import AlertSettings
 from tidegauge.config.detection import Event
@@ -15,11 +15,24 @@ from tidegauge.config.values import Duration
 M = TypeVar("M", bound=BaseModel)
 
 
+def _source(value: Any) -> Any:
+    return {"url": str(value)} if isinstance(value, str | Path) else value
+
+
+def _tables(value: Any) -> Any:
+    value = dict.fromkeys(value) if isinstance(value, list) else value
+    return {k: v or {} for k, v in value.items()} if isinstance(value, dict) else value
+
+
+SourceOrUrl = Annotated[Source, BeforeValidator(_source, json_schema_input_type=Source | str)]
+Tables = Annotated[dict[str, TableSettings], BeforeValidator(_tables)]
+
+
 class Config(TableSettings, AlertSettings):
-    source: Source | None = None
+    source: SourceOrUrl | None = None
     """A file, folder, glob, database URL or dbt project."""
-    sources: dict[str, Source] = Field(default_factory=dict)
-    tables: dict[str, TableSettings] = Field(default_factory=dict)
+    sources: dict[str, SourceOrUrl] = Field(default_factory=dict)
+    tables: Tables = Field(default_factory=dict)
     """By name or pattern. All that match apply, the more specific last. Empty means all tables."""
     events: list[Event] = Field(default_factory=list)
     environment: str = "default"
@@ -34,22 +47,6 @@ class Config(TableSettings, AlertSettings):
     _folder: Path = PrivateAttr(default_factory=Path)
     _overrides: TableSettings | None = PrivateAttr(None)
     _places: Any = PrivateAttr(None)
-
-    @field_validator("source", mode="before", json_schema_input_type=Source | str | None)
-    @classmethod
-    def _source(cls, value: Any) -> Any:
-        return {"url": str(value)} if isinstance(value, str | Path) else value
-
-    @field_validator("sources", mode="before", json_schema_input_type=dict[str, Source | str])
-    @classmethod
-    def _sources(cls, value: Any) -> Any:
-        return {k: cls._source(v) for k, v in value.items()} if isinstance(value, dict) else value
-
-    @field_validator("tables", mode="before")
-    @classmethod
-    def _tables(cls, value: Any) -> Any:
-        value = dict.fromkeys(value) if isinstance(value, list) else value
-        return {k: v or {} for k, v in value.items()} if isinstance(value, dict) else value
 
     @property
     def folder(self) -> Path:

@@ -150,8 +150,8 @@ class Policy(Model):
 class Checks(Scope, Judging):
     """The metrics to judge in one scope. An entry in `checks` judges only what it names."""
 
-    row_count: MetricCheck = Field(default_factory=MetricCheck)
-    freshness: Freshness = Field(default_factory=Freshness)
+    row_count: MetricCheck = Field(default_factory=MetricCheck.model_construct)
+    freshness: Freshness = Field(default_factory=Freshness.model_construct)
     schema_changes: bool = True
     """Compare the columns with the previous run's."""
     segments: Names = Field(default_factory=list)
@@ -209,7 +209,7 @@ class TableSettings(Checks, TableRules):
     """Columns to a query."""
     max_segments: int = Field(100, ge=1, le=1000)
     """The largest are kept and the rest pooled."""
-    file: FileOptions = Field(default_factory=FileOptions)
+    file: FileOptions = Field(default_factory=FileOptions.model_construct)
     policy: Policy | None = None
     description: str | None = None
     runbook: str | None = None

@@ -27,7 +27,6 @@ class Model(BaseModel):
         extra="forbid",
         defer_build=True,
         populate_by_name=True,
-        use_attribute_docstrings=True,
         hide_input_in_errors=True,
         allow_inf_nan=False,
     )
