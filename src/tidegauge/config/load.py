@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError, create_model
 
+from tidegauge.config.detection import Detection
 from tidegauge.config.document import LARGEST_YAML, parse_yaml, read_text
 from tidegauge.config.mistakes import explained
 from tidegauge.config.project import Config, matches, merged
 from tidegauge.config.table import TableSettings
-from tidegauge.config.values import Model
 from tidegauge.config.variables import expand
 from tidegauge.errors import TidegaugeError, suggest
 
@@ -94,7 +94,11 @@ def _model_for(keys: frozenset[str]) -> type[BaseModel]:
     fields: dict[str, Any] = {
         k: (f.annotation, f) for k, f in Config.model_fields.items() if k in keys
     }
-    return create_model("Options", __base__=Model, **fields) if len(fields) == len(keys) else Config
+    return (
+        create_model("Options", __base__=Detection, **fields)
+        if len(fields) == len(keys)
+        else Config
+    )
 
 
 def locate(config: Config, *keys: str | int) -> str | None:
