@@ -137,7 +137,7 @@ def test_a_half_load_shows_once_a_doubled_volume_has_settled():
 
 
 @pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("history", [49, 150])
+@pytest.mark.parametrize("history", [30, 49, 150])
 def test_a_loss_of_one_percent_a_day_is_found_within_three_weeks(history, seed):
     values = noisy(history + 21, 10_000, seed=seed) * np.r_[[1] * history, 0.99 ** np.arange(1, 22)]
     values[is_weekend(starts(len(values)))] *= 0.6
@@ -198,3 +198,37 @@ def test_a_hundred_steady_tables_are_quiet():
         judge(means, calendar, Tuning(), unit="amount", rows=behind, crowded=True).anomaly,
     ]
     assert sum(alarm[:, -30:].sum() for alarm in alarms) <= 1
+
+
+def test_a_null_rate_that_climbs_from_nothing_never_looks_recovered():
+    chance = np.r_[[0] * 9, 0.004 * np.arange(1, 22)]
+    found = metric(np.random.default_rng(0).binomial(20_000, chance) / 20_000, "rate", 20_000)
+    assert found.flagged[0] < 14
+    assert (found.anomaly | (found.displaced > 0))[found.flagged[0] :].all()
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_rate_near_its_end_is_judged_by_its_record(mirrored):
+    rates = np.r_[np.random.default_rng(0).binomial(200, 0.01, 30) / 200, 0.13]
+    assert metric(abs(mirrored - rates), "rate", 200).flagged == [30]
+
+
+def test_an_outage_shows_just_after_a_shift():
+    values = noisy(70)
+    values[60:] *= 0.1
+    values[66] = 0
+    assert verdicts(values).flagged == [60, 61, 62, 63, 66]
+
+
+def test_a_day_that_is_always_empty():
+    values = np.random.default_rng(0).lognormal(7, 0.4, 200).round() * (np.arange(200) % 7 != 5)
+    found = verdicts(values)
+    assert not found.anomaly[12::7].any()
+    assert (found.expected[12::7] == 0).all()
+
+
+@pytest.mark.parametrize("sensitivity", ["medium", "high"])
+def test_chance_can_empty_a_small_count_or_rate(sensitivity):
+    few = np.random.default_rng(0).poisson(2.5, 300)
+    assert not verdicts(few, sensitivity=sensitivity).anomaly[few == 0].any()
+    assert not metric(few / 1000, "rate", 1000, sensitivity=sensitivity).flagged

@@ -7,10 +7,10 @@ import numpy as np
 
 from tidegauge.detector import changes
 from tidegauge.detector.batch import Batch
-from tidegauge.detector.forecast import Forecast, forecast
+from tidegauge.detector.forecast import Forecast, forecast, level_points
 from tidegauge.detector.limits import least_change, usual_range
 from tidegauge.detector.outages import outages
-from tidegauge.detector.rolling import lagged
+from tidegauge.detector.rolling import lagged, latest
 from tidegauge.detector.scales import Angular, Linear, Scale, first_size, logarithmic
 from tidegauge.detector.verdicts import Estimate, Floats, Mask, Signs
 
@@ -29,7 +29,9 @@ class Band(NamedTuple):
 def estimate(batch: Batch) -> Estimate:
     """The batch holds rates only, or none."""
     if batch.is_rate.all():
-        return _estimate(batch, Angular())
+        result = _estimate(batch, Angular())
+        expected, lower, upper = (field.clip(0, 1) for field in result[:3])
+        return result._replace(expected=expected, lower=lower, upper=upper)
     exposure = np.where(batch.is_count, batch.calendar.exposure, 1)
     batch = replace(batch, values=batch.values / exposure)
     result = _estimate(batch, logarithmic(batch))
@@ -76,7 +78,7 @@ def _estimate(batch: Batch, scale: Scale) -> Estimate:
 
     error = scaled - band.centre
     score = edge * error / np.maximum(np.where(error < 0, band.below, band.above), 1e-12)
-    expected = scale.back(band.centre)
+    expected = np.where(ahead.closed & (band.centre <= band.below), 0, scale.back(band.centre))
     lower = scale.back(band.centre - width * band.below)
     upper = scale.back(band.centre + width * band.above)
     lower = np.where(batch.is_count & unsigned, np.maximum(lower, 0), lower)
@@ -98,7 +100,9 @@ def _with_lasting_change(
 ) -> tuple[Band, Mask, Signs]:
     """Judges a point by the old level where it has drifted from there, or has come back."""
     watched = judged & ~batch.calendar.events & ~batch.trusted
-    error, plain = scaled - band.centre, scaled - ahead.season
+    plain = scaled - ahead.season
+    band = _held(batch, ahead, plain, band, width, watched & ~batch.is_lone_amount)
+    error = scaled - band.centre
     side = watched * ((error > width * band.above).astype(np.int8) - (error < -width * band.below))
     margin = np.minimum(np.maximum(band.below, band.above), np.maximum(4 * ahead.spread, least))
 
@@ -120,3 +124,22 @@ def _with_lasting_change(
             *(np.where(moved, *pair) for pair in zip((home, reach, reach), band, strict=True))
         )
     return band, drifting, displaced
+
+
+def _held(
+    batch: Batch, ahead: Forecast, plain: Floats, band: Band, width: Floats, watched: Mask
+) -> Band:
+    """A fault that grows would widen its own range, so its next buckets keep that of its first."""
+    centre, columns = band.centre - ahead.season, np.arange(plain.shape[1])
+    watched = watched & ~batch.calendar.day_off
+    for way, reach in (-1, band.below), (1, band.above):
+        flagged = watched & (way * (plain - centre) > width * reach)
+        if not flagged.any():
+            continue
+        first = latest(flagged & ~lagged(flagged, 1, False))
+        old_centre, old_reach = (np.take_along_axis(a, first, axis=1) for a in (centre, reach))
+        beyond = watched & (way * (plain - old_centre) > width * old_reach)
+        held = ~flagged & (latest(~beyond) < first) & (columns - first <= level_points(batch) // 2)
+        old = old_centre + ahead.season, old_reach, old_reach
+        band = Band(*(np.where(held, *pair) for pair in zip(old, band, strict=True)))
+    return band

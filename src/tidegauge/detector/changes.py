@@ -29,6 +29,7 @@ def shifts(batch: Batch, ahead: Forecast, side: Signs, margin: Floats) -> Depart
     """Where the level has followed a run of anomalies, which lie on `side` of the range."""
     points, past = level_points(batch), Past(batch.known)
     home = past.windows(ahead.level, points // 2 + 1)[..., 0]
+    margin = np.fmin(margin, lagged(margin, points // 2 + 1))
     moved = (ahead.level - past.at_buckets(home)) / margin
     sign = np.zeros_like(side)
     for way in 1, -1:
@@ -58,16 +59,16 @@ def drift(
     noise = _LEVEL_NOISE * lagged(levels.mean(ahead.spread, span), span) / calendar.per_day**0.5
     spans_seen = lagged(past.count, span, 0) / span
     deviations = np.where(batch.crowded, _DRIFT_DEVIATIONS_IN_CROWD, _DRIFT_DEVIATIONS)
-    deviation = (noise + _WANDER * np.maximum(wander - noise, 0)) * (1 + 0.2 / spans_seen)
+    deviation = (noise + _WANDER * np.fmax(wander - noise, 0)) * (1 + 0.2 / spans_seen.clip(0.2))
     # Much of the old range, too: a few rows make a small count or rate hop between values.
     least = np.maximum(least, lagged(levels.mean(reach, span), span) * 0.4)
     limit = width * np.maximum(deviations * deviation, least)
 
     going_on = (level - lagged(level, span // 2)) / moved > 0.3
-    able = calm & going_on & (spans_seen >= 0.5) & (batch.repeats(3, span) == 3)
-    down = able & (moved - np.minimum(trend, 0) < -limit)
+    able = calm & going_on & (batch.repeats(3, span) == 3)
+    down = able & (moved - np.fmin(trend, 0) < -limit)
     # Growth is no fault in a count of rows, and seldom in a total.
-    up = able & (moved - np.maximum(trend, 0) > limit * (1 + batch.is_lone_amount))
+    up = able & (moved - np.fmax(trend, 0) > limit * (1 + batch.is_lone_amount))
     up &= ~(batch.is_lone_amount & batch.is_count)
     return Departures(up.astype(np.int8) - down, home), limit
 

@@ -21,7 +21,7 @@ _RECENT = 0.3
 _SLOT = 0.7
 _BACKGROUND = 0.9
 _DOUBT = 5
-"""A spread from n errors is raised by this over n."""
+"""A spread from n errors is raised by about this over n."""
 
 
 class Forecast(NamedTuple):
@@ -162,4 +162,5 @@ def _spread(batch: Batch, errors: Past, size: Floats, typical: Floats, stretch: 
     # A change in a quiet hour that would be lost in the noise of an average one does not matter.
     background = _BACKGROUND * errors.mean(capped * stretch, window) / stretch
     spread = np.maximum(spread, np.log1p(background))
-    return np.asarray(spread * (1 + _DOUBT / np.clip(errors.count, 1, _LONG_WINDOW)))
+    doubt = _DOUBT / np.clip(errors.count, 4, _LONG_WINDOW)
+    return np.asarray(spread * (1 + doubt + doubt**2))

@@ -45,9 +45,12 @@ def usual_range(
         upper = np.where(extreme, np.maximum(upper, expected + above * step / 1e-6), upper)
     found = Range(lower, upper)
     if batch.is_rate.all():
-        found = _allowing_for_sample(batch, scale, ahead, found, least)
+        found = _allowing_for_sample(batch, scale, ahead, found)
+        found = _within_reason(batch, scale, ahead, expected, found, least)
     elif batch.is_count.any():
         found = _allowing_for_arrivals(batch, ahead, expected, found)
+    if batch.trusted.any():
+        found = _allowing_for_trusted(batch, scale, ahead, found)
     if batch.calendar.day_off.any():
         _allow_for_days_off(batch, expected, found)
     return found
@@ -85,17 +88,26 @@ def _noise(batch: Batch, scale: Scale, ahead: Forecast) -> tuple[Floats, Floats]
         rise = np.where(batch.crowded, noise, np.log1p(1.1 * _SKEW * noise) / _SKEW)
     below, above = ahead.centre - ahead.low + noise, ahead.high - ahead.centre + rise
 
-    window = batch.reach(64 if batch.calendar.per_day == 1 else 512)
+    window = _tail_window(batch)
     if batch.crowded.any():
         # The second largest error, so that one earlier fault does not hide the next.
         for margin, error in (below, -ahead.error), (above, ahead.error):
             np.maximum(margin, _TAIL * batch.crowded * two_largest(error, window)[1], out=margin)
-    if batch.trusted.any():
-        excused = np.where(batch.trusted, scale.forward(batch.values) - ahead.centre, 0)
-        for margin, error in (below, -excused), (above, excused):
-            largest = np.fmax(two_largest(error, batch.reach(2 * window))[0], error)
-            np.maximum(margin, (largest > 0) * (largest + 2 * ahead.spread) * 1.1, out=margin)
     return below, above
+
+
+def _tail_window(batch: Batch) -> int:
+    return batch.reach(64 if batch.calendar.per_day == 1 else 512)
+
+
+def _allowing_for_trusted(batch: Batch, scale: Scale, ahead: Forecast, found: Range) -> Range:
+    """A false alarm is not raised again, nor one a little larger."""
+    errors = np.where(batch.trusted, scale.forward(batch.values) - ahead.centre, 0)
+    window = batch.reach(2 * _tail_window(batch))
+    fall, rise = (np.fmax(two_largest(error, window)[0], error) for error in (-errors, errors))
+    below, above = ((size > 0) * 1.1 * (size + 2 * ahead.spread) for size in (fall, rise))
+    lower = np.minimum(found.lower, scale.back(ahead.centre - below))
+    return Range(lower, np.maximum(found.upper, scale.back(ahead.centre + above)))
 
 
 def _thinness(batch: Batch) -> Floats | float:
@@ -111,19 +123,37 @@ def _chance(batch: Batch) -> Floats:
     return np.where(batch.crowded, _CHANCE_IN_CROWD, _CHANCE)
 
 
-def _allowing_for_sample(
-    batch: Batch, scale: Scale, ahead: Forecast, found: Range, least: Floats
-) -> Range:
-    """Binomial noise. Five rows are enough for a rate that has all but never left 0, or 1."""
+def _allowing_for_sample(batch: Batch, scale: Scale, ahead: Forecast, found: Range) -> Range:
+    """Binomial noise."""
     chance = _chance(batch) / np.sqrt(batch.rows)
     lower = np.fmin(found.lower, scale.back(ahead.low - chance))
-    upper = np.fmax(found.upper, scale.back(ahead.high + chance))
-    past = Past(~np.isnan(ahead.error))
-    usual, doubt = past.mean(batch.values, batch.reach(84)), 1 / np.maximum(past.count, 1)
-    few = np.maximum(4.5 / batch.rows, least)
+    return Range(lower, np.fmax(found.upper, scale.back(ahead.high + chance)))
+
+
+def _within_reason(
+    batch: Batch, scale: Scale, ahead: Forecast, expected: Floats, found: Range, least: Floats
+) -> Range:
+    """A rate near 0 or 1 is so skewed that its spread overstates it. Its record says more."""
+    mirrored = expected > 0.5
+    values = np.where(np.isnan(ahead.error), np.nan, batch.values)
+    past, window = Past(~np.isnan(values)), _tail_window(batch)
+    largest, second = two_largest(values, window)
+    if mirrored.any():
+        largest, second = np.where(mirrored, two_largest(1 - values, window), (largest, second))
+    expected, usual = np.minimum(expected, 1 - expected), past.mean(values, window)
+    usual = np.where(mirrored, 1 - usual, usual)
+
+    record = np.where(past.count >= 20, 2 * second, 2.5 * largest)
+    chance = scale.back(scale.forward(np.fmax(expected, usual)) + _CHANCE / np.sqrt(batch.rows))
+    edge = np.fmax(np.maximum(record, expected + 0.035), np.fmax(chance, expected + 7 / batch.rows))
+    edge = np.where(batch.crowded, edge, np.inf)
+    # Five rows are enough for a rate that has all but never left its end.
+    spotless = usual * batch.rows + 1 / np.maximum(past.count, 1) < 0.15
+    edge = np.where(spotless, np.maximum(np.maximum(4.5 / batch.rows, least), record), edge)
+    edge = np.maximum(edge, expected + least)
     return Range(
-        np.where((1 - usual) * batch.rows + doubt < 0.15, np.maximum(lower, 1 - few), lower),
-        np.where(usual * batch.rows + doubt < 0.15, np.minimum(upper, few), upper),
+        np.where(mirrored, np.maximum(found.lower, 1 - edge), found.lower),
+        np.where(mirrored, found.upper, np.minimum(found.upper, edge)),
     )
 
 
@@ -135,7 +165,10 @@ def _allowing_for_arrivals(batch: Batch, ahead: Forecast, expected: Floats, foun
     dispersion = 1.25 * past.mean(deviations, batch.reach(84)) + 2 / past.count
     at_random = np.where(expected >= 5, np.fmin((dispersion - 0.6) / 0.25, 1).clip(0), 1)
     chance = _chance(batch) / 2 * at_random
-    fewest, most = np.maximum(root - chance, 0) ** 2 - 3 / 8, (root + chance) ** 2 - 3 / 8
+    # The limit runs on below zero, so that a higher sensitivity does not draw it in too soon.
+    spare = root - chance - np.sqrt(3 / 8)
+    fewest = np.where(spare > 0, (root - chance) ** 2 - 3 / 8, spare * root)
+    most = (root + chance) ** 2 - 3 / 8
     counted = batch.is_count & (expected >= 0)
     return Range(
         np.where(counted, np.minimum(found.lower, fewest), found.lower),

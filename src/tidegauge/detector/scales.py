@@ -61,7 +61,8 @@ class Angular:
         return np.asarray(2 * np.arcsin(np.sqrt(inside)) + values - inside)
 
     def back(self, scaled: Floats) -> Floats:
-        return np.asarray(np.sin(scaled.clip(0, np.pi) / 2) ** 2)
+        inside = scaled.clip(0, np.pi)
+        return np.asarray(np.sin(inside / 2) ** 2 + scaled - inside)
 
     def stretch(self, scaled: Floats) -> Floats:
         return np.ones_like(scaled)
