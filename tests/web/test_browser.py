@@ -105,7 +105,12 @@ def test_the_morning_by_keyboard_and_a_table_by_mouse(shop, serve, page, expect)
     page.get_by_role("button", name="Real").click()
     expect(page.locator(".timeline")).to_contain_text("Marked as real")
     look(page, "incident")
+    for name in ("Incidents", "Review"):
+        page.get_by_role("link", name=name, exact=True).click()
+        expect(page.get_by_role("main")).to_contain_text("platform = ios")
+        look(page, name.lower())
 
+    page.get_by_role("link", name="Overview").click()
     page.get_by_role("link", name="orders", exact=True).click()
     page.get_by_label("Metric").select_option(label="mean of amount")
     plot = page.get_by_role("img", name="History of mean of amount")
@@ -123,10 +128,6 @@ def test_the_morning_by_keyboard_and_a_table_by_mouse(shop, serve, page, expect)
     page.get_by_role("link", name="Compare", exact=True).last.click()
     expect(page.get_by_role("table")).to_contain_text("coupon")
     look(page, "compare")
-    for name in ("Incidents", "Review"):
-        page.get_by_role("link", name=name, exact=True).click()
-        expect(page.get_by_role("main")).to_contain_text("platform = ios")
-        look(page, name.lower())
 
 
 def test_a_policy_is_backtested_saved_paused_and_deleted(shop, serve, page, expect):

@@ -114,7 +114,7 @@ def _watched(environment: str) -> ColumnElement[bool]:
 def list_tables(connection: Connection, environment: str) -> list[TableSummary]:
     """Worst first."""
     counted = select(incidents.c.table_id, func.count()).where(_IS_OPEN)
-    opened = dict(connection.execute(counted.group_by(incidents.c.table_id)).tuples().all())
+    opened = {row[0]: row[1] for row in connection.execute(counted.group_by(incidents.c.table_id))}
     found = []
     for row in connection.execute(select(tables).where(_watched(environment))):
         newest = row.newest_row and row.newest_row.replace(tzinfo=ZoneInfo(row.timezone))
