@@ -25,16 +25,17 @@ YESTERDAY = TODAY - timedelta(days=1)
 ORDERS = """
     SELECT i AS order_id,
            $start + to_microseconds((i * $step)::BIGINT) AS created_at,
-           (hash(i, 1) % 50000)::INTEGER AS customer_id,
-           ['web', 'ios', 'android'][1 + (hash(i, 2) % 3)::INTEGER] AS platform,
-           'country ' || hash(i, 3) % 20 AS country,
-           ['paid', 'shipped', 'refunded'][1 + (hash(i, 4) % 3)::INTEGER] AS status,
-           CASE WHEN hash(i, 5) % 50 > 0 THEN hash(i, 6) % 99999 || '@example.com' END AS email,
-           (hash(i, 7) % 20000) / 100 AS amount,
-           (hash(i, 8) % 5) / 10 AS discount,
-           (1 + hash(i, 9) % 6)::INTEGER AS quantity,
-           (hash(i, 10) % 900) / 100 AS shipping,
-           hash(i, 11) % 10 = 0 AS is_gift
+           (hash(i, $name, 1) % 50000)::INTEGER AS customer_id,
+           ['web', 'ios', 'android'][1 + (hash(i, $name, 2) % 3)::INTEGER] AS platform,
+           'country ' || hash(i, $name, 3) % 20 AS country,
+           ['paid', 'shipped', 'refunded'][1 + (hash(i, $name, 4) % 3)::INTEGER] AS status,
+           CASE WHEN hash(i, $name, 5) % 50 > 0
+                THEN hash(i, $name, 6) % 99999 || '@example.com' END AS email,
+           (hash(i, $name, 7) % 20000) / 100 AS amount,
+           (hash(i, $name, 8) % 5) / 10 AS discount,
+           (1 + hash(i, $name, 9) % 6)::INTEGER AS quantity,
+           (hash(i, $name, 10) % 900) / 100 AS shipping,
+           hash(i, $name, 11) % 10 = 0 AS is_gift
     FROM range($first, $last) AS numbers(i)
 """
 
@@ -78,7 +79,7 @@ class Shop:
         with duckdb.connect(self.folder / "shop.duckdb") as database:
             for name in self.tables:
                 sql = statement.format(name) + ORDERS
-                database.execute(sql, values | {"first": first, "last": last})
+                database.execute(sql, values | {"name": name, "first": first, "last": last})
 
     def add_day(self):
         self.load("INSERT INTO {}", self.rows, self.rows + self.rows // DAYS)

@@ -140,3 +140,12 @@ def test_a_project_may_name_its_own_schemas(tmp_path):
     project.model("orders", schema="by_folder")
     project.macros["macro.shop.generate_schema_name"] = {}
     assert load_project(project.save()).selected == ["orders"]
+
+
+def test_the_config_can_replace_the_profiles_connection(tmp_path):
+    project = shop(tmp_path, dev={"type": "spark", "method": "thrift", "schema": "main"})
+    project.write("tidegauge.yml", {"sources": {"dbt": "sc://127.0.0.1:15002"}})
+    assert load_project(tmp_path).config.source.url == "sc://127.0.0.1:15002"
+    project.write("tidegauge.yml", {"sources": {"crm": "crm.duckdb"}})
+    with pytest.raises(TidegaugeError, match='"crm" cannot be checked together'):
+        _ = load_project(tmp_path).config

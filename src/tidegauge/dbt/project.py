@@ -79,9 +79,13 @@ class Project:
         environment = self.target.name
         if "environment" in given.model_fields_set and given.environment != environment:
             environment = f"{given.environment}/{environment}"
-        sources = dict(given.sources)
-        source = sources.pop("dbt", None) or self.target.source(self.folder.path)
-        changes = {"source": source, "sources": sources, "tables": tables}
+        if other := next((name for name in given.sources if name != "dbt"), None):
+            raise TidegaugeError(
+                f'The source "{other}" cannot be checked together with a dbt project. '
+                "Give it a config of its own, or declare its tables as dbt sources."
+            )
+        source = given.sources.get("dbt") or self.target.source(self.folder.path)
+        changes = {"source": source, "sources": {}, "tables": tables}
         config = given.model_copy(update=changes | {"environment": environment})
         config._folder, config._overrides = self._base.folder, self._base.overrides
         seeded = self._seeded()
