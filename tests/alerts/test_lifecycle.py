@@ -21,7 +21,9 @@ def store():
 def volumes(count):
     """Orders until 12 days from now. `count` gives a day's rows where they are not the usual."""
     usual = lambda day: 500 + day.toordinal() * 7 % 13  # noqa: E731
-    return filled(times(DAYS + 12, lambda day: count(day) or usual(day), NOW + 12 * DAY))
+    return filled(times(DAYS + 12, lambda day: count(day) or usual(day), NOW + 12 * DAY)).drop(
+        "platform"
+    )
 
 
 def run(rows, days=0, **settings):

@@ -16,7 +16,7 @@ from tests.tables import DAY, NOW, YESTERDAY, damage, load, lose, orders
 from tidegauge.alerts.flags import Flags
 from tidegauge.config.load import parse_config
 
-ROWS = orders(days=30, rows=300, until=NOW + 3 * DAY)
+ROWS = orders(days=30, rows=300, until=NOW + 3 * DAY).select("ts", "amount", "email")
 
 
 def until(moment, rows=ROWS):
@@ -60,7 +60,7 @@ def test_the_chart_reaches_mail_and_slack(start, broken):
 def test_a_table_that_stays_stale_is_told_once_and_other_faults_at_once(hook):
     def told(rows, at):
         before = len(hook.accepted)
-        load("shop.duckdb", orders=rows.select("ts", *rows.columns[4:5]))
+        load("shop.duckdb", orders=rows)
         tidegauge.monitor("shop.duckdb", as_of=at, store="store", webhook=hook.url, freshness="1h")
         return [(b["type"], b["data"]["findings"][0]["kind"]) for b in hook.accepted[before:]]
 
@@ -159,11 +159,13 @@ def command(hook, broken):
     return [sys.executable, "-m", "tidegauge", "monitor", *broken, "--webhook", hook.url]
 
 
+@pytest.mark.servers
 def test_two_monitors_at_once_send_one_alert(hook, broken):
     both = [subprocess.Popen(command(hook, broken), stdout=subprocess.DEVNULL) for _ in range(2)]
     assert ([process.wait() for process in both], len(hook.requests)) == ([0, 0], 1)
 
 
+@pytest.mark.servers
 def test_a_monitor_that_is_killed_while_sending_blocks_and_loses_nothing(cli, hook, broken):
     damage(pl.read_parquet(broken[0]), email=None).write_parquet(broken[0])
     started = threading.Event()
