@@ -31,6 +31,7 @@ class Due:
 
     def __post_init__(self) -> None:
         self._routed = [(problem, self.router.route(problem)) for problem in self.problems]
+        self._worded: dict[tuple[str, Event], Message] = {}
 
     def entries(self, destination: Destination, outbox: Outbox) -> list[Entry]:
         latest = {t.subject: t for t in sorted(outbox.topics, key=lambda t: t.state == "open")}
@@ -53,7 +54,7 @@ class Due:
                 if event == "resolved" and noted and destination.channel.style != "ticket":
                     topic.state = "closed"  # An added column is news, and does not recover.
                 else:
-                    alerts.append((self.composer.about(problem, event), topic))
+                    alerts.append((self._message(problem, event), topic))
         alerts.sort(key=lambda alert: alert[0].weight, reverse=True)
         for message in (
             self._digest(destination, outbox, latest.get("digest"), for_digest),
@@ -62,6 +63,12 @@ class Due:
             if message:
                 alerts.append((message, None))
         return [Entry(vars(message), topic) for message, topic in alerts]
+
+    def _message(self, problem: Problem, event: Event) -> Message:
+        """Worded once, for every destination."""
+        if (key := (problem.subject, event)) not in self._worded:
+            self._worded[key] = self.composer.about(problem, event)
+        return self._worded[key]
 
     def _events(
         self, problem: Problem, route: Route | None, topic: Topic | None, waiting: set[str]

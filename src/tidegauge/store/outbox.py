@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 from uuid import uuid4
@@ -177,7 +177,7 @@ class Outbox:
         return [dict(row) for row in connection.execute(query).mappings()]
 
     def _save(self, connection: sa.Connection, some: Collection[Topic]) -> None:
-        rows = {t.id: asdict(t) for t in some if vars(t) != self._saved.get(t.id)}
+        rows = {t.id: dict(vars(t)) for t in some if vars(t) != self._saved.get(t.id)}
         if new := [row | self._owner for id, row in rows.items() if id not in self._saved]:
             connection.execute(topics.insert(), new)
         if old := [row | {"key": id} for id, row in rows.items() if id in self._saved]:
