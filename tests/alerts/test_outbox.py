@@ -54,6 +54,19 @@ def test_one_refused_message_blocks_no_other(scene, hook, status):
     assert scene.told() == ["opened"]
 
 
+@pytest.mark.parametrize("kind", [fakes.ServiceNow, fakes.JiraCloud])
+def test_locked_tickets_block_no_new_one(scene, start, kind):
+    service = start(kind)
+    scene.routes = [service.route]
+    locked = scene.open("orders"), scene.open("refunds")
+    scene.monitor()
+    service.on_request = lambda request: (403, "") if b"Resolved" in request.body else None
+    scene.recover(*locked)
+    assert len(scene.monitor().failures) == 2
+    scene.open("events")
+    assert scene.told() == ["opened"]
+
+
 def test_a_refused_message_is_given_up_after_a_week(scene, hook, later):
     scene.open()
     hook.outage = 400, "no"

@@ -34,8 +34,13 @@ def _client() -> httpx.Client:
     return httpx.Client(headers={"User-Agent": "tidegauge"})
 
 
-def request(method: str, url: str, *, allow: int | None = None, **options: Any) -> httpx.Response:
-    """The response, if its status is 2xx or `allow`. Redirects are not followed."""
+def request(
+    method: str, url: str, *, allow: int | None = None, ticket: bool = False, **options: Any
+) -> httpx.Response:
+    """The response, if its status is 2xx or `allow`. Redirects are not followed.
+
+    `ticket` says that the request changes one ticket, which may be locked while others are not.
+    """
     token = _sending.set(True)
     try:
         response = _client().request(method, url, timeout=TIMEOUT, **options)
@@ -57,7 +62,7 @@ def request(method: str, url: str, *, allow: int | None = None, **options: Any) 
         raise BusyError(problem, _retry_after(response))
     if status < 400:
         raise DeliveryError(f"HTTP {status}, a redirect. Give the final address.")
-    if status in _ADVICE:
+    if status in _ADVICE and not (ticket and status == 403):
         raise DeliveryError(f"{problem} {_ADVICE[status]}")
     raise RefusedError(problem)
 

@@ -51,8 +51,8 @@ class Jira(Channel):
             # Closing comes first: unlike a comment, it can be repeated.
             if envelope.closes:
                 self._close(issue)
-            comment = self._call("POST", f"issue/{issue}/comment", json={"body": text}, allow=404)
-            if comment.is_success:
+            path, body = f"issue/{issue}/comment", {"body": text}
+            if self._call("POST", path, json=body, allow=404, ticket=True).is_success:
                 return Receipt(issue)
         if message.event == "resolved":
             return Receipt(note="its issue no longer exists.")
@@ -91,7 +91,7 @@ class Jira(Channel):
                 f"cannot close {issue}. Set `transition` to one of its own: {names}."
             )
         choice = {"transition": {"id": choices[0]["id"]}}
-        self._call("POST", f"issue/{issue}/transitions", json=choice)
+        self._call("POST", f"issue/{issue}/transitions", json=choice, ticket=True)
 
     def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
         token = self.token.get_secret_value()

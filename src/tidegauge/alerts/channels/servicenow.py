@@ -77,7 +77,7 @@ class ServiceNow(Channel):
 
     def _update(self, ticket: str, change: dict[str, str]) -> bool:
         try:
-            response = self._call("PATCH", f"/{ticket}", json=change, allow=404)
+            response = self._call("PATCH", f"/{ticket}", json=change, allow=404, ticket=True)
         except DeliveryError as error:
             if "Data Policy Exception" in str(error):
                 advice = "Set close_code and resolved_state to values that the instance allows."
