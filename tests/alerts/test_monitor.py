@@ -118,7 +118,7 @@ def test_a_test_reaches_every_channel_and_leaves_nothing_behind(start):
 
 
 def test_elementarys_flags(cli, hook, broken):
-    flags = "--suppression-interval 0 --group-by table -fl statuses:fail --days-back 1 --env prod -tz UTC"
+    flags = "--suppression-interval 0 --group-by table -fl statuses:fail -d 1 --env prod -tz UTC"
     arguments = "monitor", *broken, "-sw", hook.url, *flags.split(), "--quiet-logs"
     cli(*arguments, "--report-url", "https://example.com/report.html")
     assert "[Still open]" in cli(*arguments).out
