@@ -3,6 +3,7 @@ import pytest
 from tests.dbt.helpers import DEV, Builder
 from tidegauge import TidegaugeError
 from tidegauge.dbt import is_project, load_project
+from tidegauge.engines import open_source
 from tidegauge.errors import redact
 
 LOGIN = {"host": "127.0.0.1", "port": 5432, "user": "ana", "schema": "main"}
@@ -13,7 +14,8 @@ SOURCES = {
         LOGIN | {"password": "p@ss/word", "dbname": "shop", "role": "reader"},
     ),
     "redshift": (
-        LOGIN | {"method": "iam", "cluster_id": "c1", "dbname": "shop"},
+        LOGIN
+        | {"method": "iam", "cluster_id": "c1", "role": "r", "sslmode": "prefer", "dbname": "shop"},
         "redshift://",
         {"host": "127.0.0.1", "port": 5432, "schema": "main", "dbname": "shop"}
         | {"iam": True, "db_user": "ana", "cluster_identifier": "c1"},
@@ -26,7 +28,7 @@ SOURCES = {
     "snowflake": (
         {"account": "acme", "private_key_path": "k.p8", "database": "shop", "warehouse": "w"},
         "snowflake://",
-        {"host": "acme", "private_key_file": "k.p8", "database": "shop", "warehouse": "w"},
+        {"account": "acme", "private_key_file": "k.p8", "database": "shop", "warehouse": "w"},
     ),
     "bigquery": (
         {"method": "oauth", "project": "shop", "dataset": "main", "location": "EU"},
@@ -55,6 +57,24 @@ def test_a_target_becomes_a_source(tmp_path, adapter):
     shop(tmp_path, dev={"type": adapter} | output)
     source = load_project(tmp_path).config.source
     assert (source.url, source.options) == (url, options)
+
+
+@pytest.mark.servers
+@pytest.mark.parametrize(
+    ("adapter", "identity"),
+    [
+        ("postgres", "postgresql://127.0.0.1:5432/shop"),
+        ("redshift", "redshift://127.0.0.1:5432/shop"),
+        ("mysql", "mysql://127.0.0.1:3306/main"),
+        ("snowflake", "snowflake://acme/SHOP"),
+        ("bigquery", "bigquery://shop"),
+        ("databricks", "databricks://127.0.0.1/shop"),
+    ],
+)
+def test_the_engine_understands_the_source(tmp_path, adapter, identity):
+    """An engine connects only at its first query, so nothing is reached."""
+    shop(tmp_path, dev={"type": adapter} | SOURCES[adapter][0])
+    assert open_source(load_project(tmp_path).config.source, tmp_path).identity == identity
 
 
 def test_only_the_chosen_target_needs_its_variables(tmp_path, monkeypatch):

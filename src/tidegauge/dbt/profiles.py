@@ -20,7 +20,12 @@ class _Adapter(NamedTuple):
     """The engine's options. After `=` come dbt's spellings, where they differ."""
 
 
-_LOGIN = "host port user password=password,pass dbname=dbname,database schema role sslmode"
+_LOGIN = "host port user password=password,pass dbname=dbname,database schema"
+# The driver has no modes that skip verification, so the others get its default.
+_REDSHIFT_SSL: dict[str, dict[str, Any]] = {
+    "disable": {"ssl": False},
+    "verify-full": {"sslmode": "verify-full"},
+}
 _MYSQL = _Adapter(
     "mysql",
     "mysql",
@@ -33,7 +38,7 @@ _ADAPTERS = {
     "postgres": _Adapter(
         "postgresql",
         "postgres",
-        f"{_LOGIN} search_path sslcert sslkey sslrootcert connect_timeout",
+        f"{_LOGIN} role search_path sslmode sslcert sslkey sslrootcert connect_timeout",
     ),
     "redshift": _Adapter(
         "redshift",
@@ -46,8 +51,8 @@ _ADAPTERS = {
     "snowflake": _Adapter(
         "snowflake",
         "snowflake",
-        "host=account user password role warehouse database schema authenticator token private_key "
-        "private_key_file=private_key_path private_key_file_pwd=private_key_passphrase",
+        "account host port user password role warehouse database schema authenticator token "
+        "private_key private_key_file=private_key_path private_key_file_pwd=private_key_passphrase",
     ),
     "bigquery": _Adapter(
         "bigquery",
@@ -98,9 +103,12 @@ class Target:
                 options["attach"] = [one | {"path": str(folder / one["path"])} for one in attached]
         elif self.type == "spark":
             settings["options"] = self._spark()
-        elif self.type == "redshift" and str(self.output.get("method")).startswith("iam"):
-            options["iam"] = True
-            options["db_user"] = options.pop("user", None)
+        elif self.type == "redshift":
+            options |= _REDSHIFT_SSL.get(str(self.output.get("sslmode")), {})
+            if str(self.output.get("method")).startswith("iam"):
+                options |= {"iam": True, "db_user": options.pop("user", None)}
+        elif self.type == "databricks" and "host" in options:
+            options["host"] = str(options["host"]).removeprefix("https://").rstrip("/")
         elif cap := self.output.get("maximum_bytes_billed"):
             settings["max_bytes"] = cap
         return Source.model_validate(settings)
