@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import tidegauge
+from benchmarks.steady import recent_incidents
 from tests.tables import DAY, NOW, YESTERDAY, check, damage, filled, found, lose, on, orders, times
 from tidegauge.results import Segment
 
@@ -246,3 +247,7 @@ def test_one_bad_metric_stops_nothing_else():
     assert (
         table.error.startswith("broken could not be checked") and "example.com" not in table.error
     )
+
+
+def test_steady_tables_open_no_incident():
+    assert [incident.title for seed in range(4) for incident in recent_incidents(seed)] == []
