@@ -37,6 +37,9 @@ def redshift(postgres_url):
 
     with psycopg.connect(postgres_url, options="-c allow_system_table_mods=on") as connection:
         connection.execute(REDSHIFT_ON_POSTGRES)
+        # In Redshift's string literals a backslash escapes.
+        database = connection.info.dbname
+        connection.execute(f"ALTER DATABASE {database} SET standard_conforming_strings = off")
     port = urlsplit(postgres_url).port
 
     def pump(reader, writer, words):

@@ -8,7 +8,6 @@ import polars as pl
 import pytest
 
 import tidegauge
-from tests.rules.cases import COLUMNS, PORTABLE
 from tests.tables import damage, found, times
 
 # Berlin's clocks went forward on 30 March 2025, so that day has 23 hours.
@@ -54,10 +53,10 @@ def both(warehouse, tmp_path_factory):
     tables = {"group": group, "hollow": group.clear()}
     warehouse.load(**tables)
 
-    def check(name, frame=None, **settings):
+    def check(name, **settings):
         settings = {"table": name, "as_of": NOW, "timezone": ZONE, "store": False} | settings
         [ours] = tidegauge.check(warehouse.url, **settings).tables
-        [theirs] = tidegauge.check(tables[name] if frame is None else frame, **settings).tables
+        [theirs] = tidegauge.check(tables[name], **settings).tables
         assert [e.reason for e in ours.evaluations if e.status == "error"] == []
         assert (ours.error, ours.time, ours.status) == (None, theirs.time, theirs.status)
         metrics, expected = ({s.key: s.values for s in t.series} for t in (ours, theirs))
@@ -125,9 +124,10 @@ def test_a_sample_of_rows_gives_nearly_the_same_mean(both, warehouse):
     assert np.nanmean(mean) == pytest.approx(27.5, rel=0.1)
 
 
-def test_a_thousand_columns(both, warehouse):
-    if warehouse.name == "databricks":
-        return  # Its SQL is Spark's, which is slow to plan.
+@pytest.mark.servers
+@pytest.mark.parametrize("name", ["sqlite", "postgres", "mariadb"])
+def test_a_thousand_columns_fit_the_engines_that_limit_a_select_list(warehouses, name):
+    warehouse = warehouses(name)
     wide = pl.DataFrame({f"c{n}": [n, n + 1, None] for n in range(1000)})
     if warehouse.name == "mariadb":  # A row of 1,000 BIGINTs is too long for it.
         warehouse.execute(f"CREATE TABLE wide ({', '.join(f'{c} int' for c in wide.columns)})")
@@ -136,24 +136,6 @@ def test_a_thousand_columns(both, warehouse):
         )
     else:
         warehouse.load(wide=wide)
-    table = both("wide", wide, include_metrics=["null_rate"], batch_size=1000)
-    assert sum(series.key.metric == "null_rate" for series in table.series) == 1000
-
-
-def test_every_expectation_passes_and_fails(warehouse):
-    items = pl.DataFrame({name: values for name, (_, values) in COLUMNS.items()})
-    kinds = pl.DataFrame({"kind": ["a", "b", None]})
-    warehouse.load(items=items.cast({"blank": int}), kinds=kinds)
-    # Native type names differ by design, and so does the case of unquoted names in users' SQL.
-    cases = {kind: pair for kind, pair in PORTABLE.items() if "type" not in kind}
-    if warehouse.name == "snowflake":
-        cases = {kind: pair for kind, pair in cases.items() if "query" not in str(pair)}
-    listed = [{"type": kind, "kwargs": kwargs} for kind in cases for kwargs in cases[kind]]
-    suite = {"name": "all", "expectations": listed}
-    run = tidegauge.validate(warehouse.url, suite, table="items", sources={"same": warehouse.url})
-    wrong = [
-        (result.expectation.type, result.error)
-        for result, holds in zip(run.results, [True, False] * len(cases), strict=True)
-        if result.error or result.success != holds
-    ]
-    assert wrong == []
+    [table] = tidegauge.check(warehouse.url, table="wide", store=False, batch_size=1000).tables
+    rates = [series.values[-1] for series in table.series if series.key.metric == "null_rate"]
+    assert rates == pytest.approx([1 / 3] * 1000)

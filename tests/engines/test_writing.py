@@ -26,9 +26,9 @@ def test_a_table_is_replaced_only_when_asked_and_only_whole(warehouse):
         with pytest.raises(OSError, match="full"):
             writer.replace("written", broken())
         # The second table fails in the database, after the first was filled.
-        unfit = [pl.DataFrame({"n": [1]}), pl.DataFrame({"n": ["x"], "m": ["y"]})]
+        unfit = [pl.DataFrame({"n": [1]}), pl.DataFrame({"m": ["x"], "k": ["y"]})]
         with pytest.raises(TidegaugeError, match="Cannot write"):
-            writer.write({"written": pl.DataFrame({"n": [8]}), "fresh": unfit[::-1]}, replace=True)
+            writer.write({"written": pl.DataFrame({"n": [8]}), "fresh": unfit}, replace=True)
     assert rows_of(warehouse, "written") == [(1,), (2,)]
     with pytest.raises(NoSuchTableError, match="fresh"):
         rows_of(warehouse, "fresh")

@@ -44,6 +44,7 @@ _OPTIONS = (
     *("keyfile", "keyfile_json", "impersonate_service_account", "scopes", "location", "priority"),
     *("execution_project", "quota_project", "api_endpoint"),
 )
+_OVER_CAP = "exceeded limit for bytes billed"
 _RETRY_SECONDS = 10
 
 
@@ -157,13 +158,16 @@ class BigQuery(Database):
         return super().over_budget() or 0 < self.source.budget_bytes <= sum(self._billed)
 
     def explained(self, error: Exception) -> TidegaugeError:
-        if "exceeded limit for bytes billed" in str(error):
+        if _OVER_CAP in str(error):
             # Not a `QueryError`, or the same bytes would be billed in smaller queries.
             return TidegaugeError(
                 f"A query would bill more than {_bytes(self.source.max_bytes)}, so it was not run. "
                 "Shorten `history`, set `partition` or `where`, or raise the source's `max_bytes`."
             )
         return super().explained(error)
+
+    def may_pass(self, error: Exception) -> bool:
+        return _OVER_CAP not in str(error) and super().may_pass(error)
 
     def message_of(self, error: Exception) -> Exception | str:
         details = getattr(error, "errors", None)

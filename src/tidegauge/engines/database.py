@@ -173,7 +173,7 @@ class Database(Engine):
             try:
                 return action()
             except Exception as error:
-                failure, passing = self.explained(error), self._kind(error) == self.transient
+                failure, passing = self.explained(error), self.may_pass(error)
                 if passing:
                     self._disconnect()
                 if not (passing and waits):
@@ -202,6 +202,9 @@ class Database(Engine):
         if kind == self.transient:
             return TidegaugeError(f"Lost the connection to {self.identity}: {cause}. Run again.")
         return fault
+
+    def may_pass(self, error: Exception) -> bool:
+        return self._kind(error) == self.transient
 
     def message_of(self, error: Exception) -> Exception | str:
         return error

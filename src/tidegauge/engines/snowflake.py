@@ -10,7 +10,7 @@ from sqlglot import exp
 from tidegauge.engines.address import Address
 from tidegauge.engines.base import Engine
 from tidegauge.engines.database import TAG, Database, Entry, given, rewrite_calls, table_at
-from tidegauge.engines.sql import Sql, template
+from tidegauge.engines.sql import Sql
 from tidegauge.engines.sql import name as quoted
 from tidegauge.engines.tables import Column, Family, Table, family_of
 from tidegauge.errors import TidegaugeError, import_extra
@@ -91,7 +91,7 @@ class Snowflake(Database):
             # Flags such as `(?i)` cannot stand in the pattern.
             text, pattern = arguments
             if not (flags := re.match(r"\(\?([ims]+)\)", pattern.name)):
-                return template("TG_SEARCH(:text, :pattern)", text=text, pattern=pattern)
+                return exp.Anonymous(this="TG_SEARCH", expressions=arguments)
             rest = [exp.convert(v) for v in (pattern.name[flags.end() :], 1, 1, 0, flags[1])]
             return exp.Anonymous(this="TG_SEARCH", expressions=[text, *rest])
 
