@@ -18,23 +18,10 @@ def source(warehouse):
     return warehouse.url
 
 
-def for_engine(name, kwargs):
-    """Snowflake stores names that are not quoted in capitals."""
-    if name != "snowflake":
-        return kwargs
-    if "column_index" in kwargs or kwargs == {"column": "ID"}:
-        return kwargs | {"column": kwargs["column"].swapcase()}
-    if len(kwargs.get("column_list", ())) == len(COLUMNS):
-        return {"column_list": [column.upper() for column in kwargs["column_list"]]}
-    return kwargs
-
-
 def test_every_type_of_expectation_passes_and_fails(warehouse, source):
     cases = PORTABLE | ORDERED
     expectations = [
-        {"type": kind, "kwargs": for_engine(warehouse.name, kwargs)}
-        for kind, pair in cases.items()
-        for kwargs in pair
+        {"type": kind, "kwargs": kwargs} for kind, pair in cases.items() for kwargs in pair
     ]
     suite = {"expectations": expectations}
     results = tidegauge.validate(source, suite, table="items", sources={"same": source}).results
@@ -49,7 +36,13 @@ def test_every_type_of_expectation_passes_and_fails(warehouse, source):
         for checked, wanted in zip(results, expected, strict=True)
         if (checked.error or checked.success) != wanted
     ]
-    assert wrong == []
+    assert not wrong, "\n".join(map(str, wrong))
+
+
+def test_only_snowflake_finds_a_column_in_another_case(warehouse, source):
+    suite = {"expectations": [{"type": "expect_column_to_exist", "kwargs": {"column": "Twin"}}]}
+    result = tidegauge.validate(source, suite, table="items")
+    assert result.success == (warehouse.name == "snowflake")
 
 
 def test_rules_count_and_sample_their_rows(source):
@@ -71,7 +64,7 @@ def test_rules_count_and_sample_their_rows(source):
         deadline="13:00",
         tests={
             "name": "pasted",
-            "sql": "WITH a AS (SELECT id, '5%;' AS b FROM items) SELECT * FROM a;",
+            "sql": "WITH a AS (SELECT 1 AS n, '5%;' AS b FROM items) SELECT * FROM a;",
         },
     )
     found = {f.metric: (f.observed, len(f.samples)) for f in table.findings if f.kind == "rule"}

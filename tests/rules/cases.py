@@ -56,7 +56,7 @@ TYPES = {
     "table_column_count_to_equal": ({"value": 11}, {"value": 12}),
     "table_columns_to_match_ordered_list": ({"column_list": NAMES}, {"column_list": NAMES[::-1]}),
     "table_columns_to_match_set": ({"column_set": ["ID"], "exact_match": False}, {"column_set": ["id"]}),
-    "column_to_exist": (on("twin", column_index=1), on("ID")),
+    "column_to_exist": (on("twin", column_index=1), on("twin", column_index=0)),
     "column_type_to_be": (on("id", type_="INTEGER"), on("id", type_="VARCHAR")),
     "column_min_to_be_between": (on("day", **ends("2026-01-01", "2026-01-01")), on("blank")),
     "column_max_to_be_between": (on("price", **ends(93.5, 93.5)), on("seen", **ends(None, "2026-01-05"))),

@@ -30,10 +30,10 @@ _OTHERS = re.compile(
 
 
 def exists(subject: Subject, column: str, column_index: int | None = None) -> Verdict:
-    listed = _top(subject)
-    if column not in [known.name for known in subject.table.columns]:
+    listed, wanted = _compared(subject, _top(subject)), _compared(subject, [column])
+    if wanted[0] not in _compared(subject, [known.name for known in subject.table.columns]):
         return Verdict(False, f"There is no column {column}")
-    placed = column_index is None or listed[column_index : column_index + 1] == [column]
+    placed = column_index is None or listed[column_index : column_index + 1] == wanted
     return Verdict(placed, f"{column} is not at position {column_index}")
 
 
@@ -44,7 +44,8 @@ def column_count(subject: Subject, limits: Limits) -> Verdict:
 def columns_in_order(subject: Subject, column_list: list[str] | None) -> Verdict:
     found = _top(subject)
     problem = _difference(column_list or [], found, True) or "The columns are in another order"
-    return Verdict(column_list in (None, found), problem, found)
+    same = column_list is None or _compared(subject, column_list) == _compared(subject, found)
+    return Verdict(same, problem, found)
 
 
 def columns_in_set(
@@ -85,6 +86,11 @@ def declared(subject: Subject, types: dict[str, str | None], allow_extra: bool) 
 
 def _top(subject: Subject) -> list[str]:
     return [column.name for column in subject.table.columns if len(column.path) == 1]
+
+
+def _compared(subject: Subject, names: list[str]) -> list[str]:
+    """Snowflake stores in capitals the names that people and suites write in lower case."""
+    return [name.upper() for name in names] if subject.engine.dialect == "snowflake" else names
 
 
 def _difference(wanted: Sequence[str], found: Sequence[str], exact: bool) -> str:
