@@ -84,9 +84,10 @@ def draft(
         *["# timezone: Europe/Berlin  # Where days begin. UTC if left out."]
         * ("timezone" not in given),
         *["# holidays: DE"] * ("holidays" not in given),
-        "tables:",
     ]
-    for pattern in setup.tables or ["*"]:
+    patterns = setup.tables or ["*"] * (setup.project is None)
+    lines += ["tables:"] * bool(patterns)
+    for pattern in patterns:
         if "*" in pattern or not any(matches(entry.name, pattern) for entry in entries):
             lines.append(f"  {_scalar(pattern)}: {{}}  # With the defaults.")
     for entry in entries:

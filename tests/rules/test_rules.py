@@ -181,7 +181,7 @@ def test_rules_in_each_bucket():
     )
     assert rules(table) == {("amount", "range"): 0.1, (None, "unique"): 4}
     finding = next(finding for finding in table.findings if finding.column)
-    assert finding.message == "amount is not at least 0 in 10% of rows on Tue 17 Jun"
+    assert finding.message == "amount is below 0 in 10% of rows on Tue 17 Jun"
     assert [row["amount"] for row in finding.samples] == [-1, -1]
 
 

@@ -61,7 +61,7 @@ def test_aggregates_share_one_query(shop, monkeypatch):
         shop,
         values("not_be_null", "id"),
         values("be_between", "price", **ends(0, 2), row_condition='kind == "b"'),
-        values("match_regex", "kind", regex="."),
+        values("be_in_set", "kind", value_set=["a", "b", "it's"]),
         ("expect_column_mean_to_be_between", on("id", **ends(3, 3))),
     )
     assert [r.success for r in result.results] == [True, False, True, True]
@@ -192,6 +192,15 @@ def test_whole_numbers_are_unique(ids, repeated):
     assert result.to_dict()["results"][0]["result"]["unexpected_count"] == repeated
 
 
+@pytest.mark.parametrize("distinct", [50, 150_000])
+def test_a_pattern_counts_alike_however_often_values_repeat(distinct):
+    number = pl.int_range(150_000)
+    frame = pl.select(n=number, code=pl.when(number % 10 > 0).then((number % distinct).cast(str)))
+    odd = values("not_match_regex", "code", regex="[13579]$", row_condition="n >= 1000")
+    figures = tidegauge.validate(frame, suite(odd)).to_dict()["results"][0]["result"]
+    assert (figures["unexpected_count"], figures["missing_count"]) == (74_500, 14_900)
+
+
 def test_an_accent_matches_however_it_is_saved():
     frame = pl.DataFrame({"city": ["K\xf6ln", "Ko\u0308ln"]})
     assert tidegauge.validate(frame, suite(values("be_in_set", "city", value_set=["Köln"]))).success
@@ -223,7 +232,7 @@ def test_command_runs_the_old_format(shop, tmp_path, capsys, encoding):
     (tmp_path / "old.json").write_text(OLD_FORMAT, encoding)
     command = ["validate", str(shop), "--suite", str(tmp_path / "old.json"), "--table", "items"]
     assert main(command) == 1
-    assert "id is not at most 4 in 1 of 5 rows (20%)" in capsys.readouterr().out
+    assert "id is above 4 in 1 of 5 rows (20%)" in capsys.readouterr().out
     assert main([*command, "--parameter", "most=5", "--format", "json"]) == 0
     assert json.loads(capsys.readouterr().out)["suite_name"] == "old"
 

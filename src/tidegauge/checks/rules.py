@@ -93,8 +93,9 @@ def _subject(plan: Plan, config: Config) -> Subject:
             raise TidegaugeError(f'There is no source "{name}". {hint}')
         return open_source(config.sources[name], config.folder)
 
+    dry_run = scopes.preview is not None
     zone, now = ZoneInfo(scopes.settings.timezone), as_instant(scopes.as_of)
-    return Subject(scopes.engine, scopes.table, zone, now, None, is_private, open_other)
+    return Subject(scopes.engine, scopes.table, zone, now, None, is_private, open_other, dry_run)
 
 
 def _named(plan: Plan, rules: Iterable[Declared]) -> list[Declared]:

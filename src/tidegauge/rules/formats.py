@@ -4,6 +4,7 @@ import json
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -43,7 +44,9 @@ def search(
         )
     hits = (template("TG_SEARCH(:value, :pattern)", value=text(found), pattern=p) for p in patterns)
     matched = (all_of if every else any_of)(*hits)
-    return each_value(problem, found, matched if wanted else exp.not_(matched))
+    return replace(
+        each_value(problem, found, matched if wanted else exp.not_(matched)), costly=True
+    )
 
 
 def full_match(subject: Subject, column: str, pattern: str) -> RowTest | Steps[Failures]:

@@ -74,6 +74,7 @@ class Subject:
     where: Sql | None = None
     is_private: Callable[[Table, Column], bool] = lambda table, column: False
     open_source: Callable[[str], Engine] = _no_sources
+    dry_run: bool = False
 
     def filtered(self, condition: Sql | None) -> Self:
         return self if condition is None else replace(self, where=all_of(self.where, condition))
@@ -145,6 +146,8 @@ class RowTest:
     failing: Sql
     considered: Sql | None = None
     """Other rows neither pass nor fail."""
+    costly: bool = False
+    """It depends on its one column alone, and costs more for a row than grouping does."""
 
 
 @dataclass

@@ -206,6 +206,15 @@ class Limits:
             )
         )
 
+    @property
+    def broken(self) -> str:
+        """What a value outside is, such as `below 0`."""
+        if self.high is None and not self.strict_low:
+            return f"below {spelled(self.low)}"
+        if self.low is None and not self.strict_high:
+            return f"above {spelled(self.high)}"
+        return f"not {self}"
+
     def __str__(self) -> str:
         low, high = spelled(self.low), spelled(self.high)
         if None not in (self.low, self.high) and not (self.strict_low or self.strict_high):

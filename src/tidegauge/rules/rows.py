@@ -14,6 +14,7 @@ from tidegauge.rules.model import Failures, RowTest, Steps, Subject, all_of, fet
 from tidegauge.rules.operands import present, text
 
 _LONGEST_SAMPLE = 200
+_PEEK = 100_000
 _SAMPLED_AS_THEY_ARE = {*NUMBERS, Family.BOOLEAN} - {Family.DECIMAL}
 
 
@@ -31,11 +32,27 @@ def each_row(
 
 
 def counted(subject: Subject, test: RowTest) -> Steps[Failures]:
-    rows, considered, count = yield from subject.measure(
-        subject.count(), subject.count(test.considered), subject.count(test.failing)
-    )
+    totals = subject.count(), subject.count(test.considered)
+    if test.costly and (yield from _repeats_often(subject, test.columns[0])):
+        value = test.columns[0].sql
+        groups = subject.select(value, template("COUNT(*) AS tg_copies")).group_by(value)
+        total = template("SUM(CASE WHEN :failing THEN tg_copies END)", failing=test.failing)
+        [[count]] = yield from fetch(exp.select(total).from_(groups.subquery("tg_groups")))
+        counts = [*(yield from subject.measure(*totals)), count]
+    else:
+        counts = yield from subject.measure(*totals, subject.count(test.failing))
     query = subject.select(exp.Star(), where=test.failing)
-    return failures(subject, test.problem, test.columns, (rows, considered, count), query)
+    return failures(subject, test.problem, test.columns, counts, query)
+
+
+def _repeats_often(subject: Subject, column: Column) -> Steps[bool]:
+    """Whether to test each value once. Only on DuckDB is one more query as good as free."""
+    if subject.engine.dialect != "duckdb" or subject.dry_run or len(column.path) > 1:
+        return False
+    first = subject.select(column.sql).limit(_PEEK).subquery("tg_first")
+    counts = template("COUNT(*)"), template("COUNT(DISTINCT :value)", value=column.sql)
+    [[rows, distinct]] = yield from fetch(exp.select(*counts).from_(first))
+    return bool(rows == _PEEK and distinct < _PEEK / 4)
 
 
 def failures(

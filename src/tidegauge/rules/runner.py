@@ -54,11 +54,11 @@ class Batch:
 
     def run(self) -> None:
         while self._questions:
-            for group in list(self._groups()):
-                self._scan(group)
             for index in list(self._questions):
                 while isinstance(question := self._questions.get(index), Stream | exp.Query):
                     self._answer(index, self._fetched(question))
+            for group in list(self._groups()):
+                self._scan(group)
 
     def _answer(self, index: int, answer: Any) -> None:
         self._questions.pop(index, None)

@@ -62,7 +62,7 @@ def not_in_set(subject: Subject, column: str, value_set: list[Any]) -> RowTest:
 def between(subject: Subject, column: str, limits: Limits) -> RowTest:
     value = operand(subject, column, limits.low, limits.high)
     scaled = _possible(limits.on(value))
-    return each_value(f"is not {limits}", value.column, scaled.condition(value.sql))
+    return each_value(f"is {limits.broken}", value.column, scaled.condition(value.sql))
 
 
 def in_range(subject: Subject, column: str, low: Any, high: Any) -> RowTest:
