@@ -1,5 +1,6 @@
-"""History, incidents, feedback and the outbox, in SQLite or PostgreSQL."""
+"""History, incidents, feedback and the outbox, in SQLite, PostgreSQL or a bucket."""
 
-from tidegauge.store.database import Store, StoreError
+from tidegauge.store.backend import StoreError
+from tidegauge.store.database import Store
 
 __all__ = ["Store", "StoreError"]

@@ -1,130 +1,91 @@
 """Opens a store, and gives transactions and locks on it."""
 
-import hashlib
+import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-from sqlalchemy import URL, Connection, create_engine, event, func, make_url, select
-from sqlalchemy.exc import ArgumentError, SQLAlchemyError
+from sqlalchemy import Connection
+from sqlalchemy.exc import SQLAlchemyError
 
-from tidegauge.errors import TidegaugeError, import_extra, keep_secret, redact
+from tidegauge.store.backend import Backend, StoreError
+from tidegauge.store.sqlite import SQLiteFile
 from tidegauge.store.versions import is_current, upgrade
 
-FILE_NAME = "store.sqlite"
-_FILES = (".sqlite", ".sqlite3", ".db")
-_PATIENCE = 120
-
-
-class StoreError(TidegaugeError):
-    pass
+_ERRORS = SQLAlchemyError, sqlite3.Error, OSError
 
 
 class Store:
-    """`location` is a folder, a SQLite file or a PostgreSQL URL."""
+    """`location` is a folder, a SQLite file, a PostgreSQL URL or a place in a bucket."""
 
     def __init__(self, location: str | Path, *, create: bool = True) -> None:
-        url = _url(str(location))
-        self.path = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
-        self.location = str(self.path) if self.path else redact(str(location))
-        with self._explained():
-            if self.path:
-                self._prepare(self.path, create)
-            options = {"timeout": _PATIENCE} if self.path else {"connect_timeout": 30}
-            self.engine = create_engine(
-                url, connect_args=options, max_overflow=-1, pool_pre_ping=not self.path
-            )
-            if self.path:
-                event.listen(self.engine, "connect", _configure_sqlite)
+        self.backend = _backend_for(str(location))
+        self.location, self.engine = self.backend.location, self.backend.engine
         try:
-            with self.reading() as connection:
-                current = is_current(connection, self.location)
-            if not current:
-                with self.lock("upgrade"), self._explained():
-                    upgrade(self)
+            with self.explained():
+                self._open(create)
         except BaseException:
             self.close()
             raise
 
+    def _open(self, create: bool) -> None:
+        if not self.backend.exists():
+            if not create:
+                raise StoreError(
+                    f"There is no store at {self.location}. "
+                    "Run `tidegauge check` first, or set --store."
+                )
+        else:
+            with self.reading() as connection:
+                if is_current(connection, self.location):
+                    return
+        upgrade(self.backend)
+
     @staticmethod
     def exists(location: str | Path) -> bool:
-        url = _url(str(location))
-        return url.get_backend_name() != "sqlite" or Path(url.database or "").is_file()
-
-    def _prepare(self, path: Path, create: bool) -> None:
-        if not create and not path.is_file():
-            raise StoreError(
-                f"There is no store at {path}. Run `tidegauge check` first, or set --store."
-            )
-        if not path.parent.is_dir():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.name == FILE_NAME:
-                (path.parent / ".gitignore").write_text("*\n")
+        with closing(_backend_for(str(location))) as backend, backend.explained(*_ERRORS):
+            return backend.exists()
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """One consistent view, which waits for no writer."""
-        with self._explained(), self.engine.connect() as connection:
-            if self.path:
-                connection.exec_driver_sql("BEGIN")
-            else:
-                connection.execution_options(isolation_level="REPEATABLE READ")
+        with self.explained(), self.backend.reading() as connection:
             yield connection
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        """Commits everything or nothing. Keep it short: SQLite has one writer at a time."""
-        with self._explained(), self.engine.begin() as connection:
-            if self.path:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def transaction(self, *, one_table: bool = False) -> Iterator[Connection]:
+        """Commits everything or nothing. Keep it short: there is one writer at a time.
+
+        On PostgreSQL, those that touch only `one_table`, under its lock, run side by side.
+        """
+        with self.explained(), self.backend.transaction(one_table) as connection:
             yield connection
 
     @contextmanager
-    def lock(self, name: str, *, wait: bool = True) -> Iterator[bool]:
-        """Excludes other threads and processes, and dies with its own. Gives whether it is held."""
-        key = hashlib.blake2b(name.encode(errors="replace"), digest_size=7).hexdigest()
-        if self.path:
-            from filelock import FileLock, Timeout
-
-            lock = FileLock(self.path.with_name(f"{self.path.name}-locks") / key)
-            with self._explained(), suppress(Timeout):
-                lock.acquire(blocking=wait)
-            try:
-                yield lock.is_locked
-            finally:
-                lock.release()
-            return
-        with (
-            self._explained(),
-            self.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection,
-        ):
-            take = func.pg_advisory_lock if wait else func.pg_try_advisory_lock
-            held = connection.scalar(select(take(int(key, 16)))) is not False
-            try:
-                yield held
-            finally:
-                if held:
-                    connection.execute(select(func.pg_advisory_unlock(int(key, 16))))
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
+    def lock(self, name: str) -> Iterator[None]:
+        """Excludes other threads and processes, and dies with its own."""
+        with ExitStack() as stack:
+            with self.explained():
+                stack.enter_context(self.backend.lock(name))
             yield
-        except (SQLAlchemyError, OSError) as error:
-            cause = str(getattr(error, "orig", None) or error).strip().splitlines()[0]
-            damaged = "malformed" in cause or "not a database" in cause
-            remedy = (
-                "It was left untouched. Restore a backup, or move it away to start afresh."
-                if damaged
-                else "Mend that, or choose another store with --store."
-            )
-            raise StoreError(
-                f"The store at {self.location} cannot be used: {cause}. {remedy}"
-            ) from None
+
+    def session(self, *, writes: bool = True) -> AbstractContextManager[object]:
+        """Spans a run. A store in a bucket is then locked and uploaded once, not at each step.
+
+        Without `writes`, nothing at all is written to the bucket.
+        """
+        return self.backend.session(writes)
+
+    def save(self) -> None:
+        """Makes what a session has committed so far outlast this machine."""
+        self.backend.save()
+
+    def explained(self) -> AbstractContextManager[None]:
+        return self.backend.explained(*_ERRORS)
 
     def close(self) -> None:
-        self.engine.dispose()
+        self.backend.close()
 
     def __enter__(self) -> Self:
         return self
@@ -133,28 +94,25 @@ class Store:
         self.close()
 
 
-def _url(location: str) -> URL:
+def _backend_for(location: str) -> Backend:
     if "://" not in location:
-        path = Path(location).expanduser().absolute()
-        is_file = path.is_file() or (path.suffix in _FILES and not path.is_dir())
-        return URL.create("sqlite", database=str(path if is_file else path / FILE_NAME))
-    try:
-        url = make_url(location)
-    except (ArgumentError, ValueError):
-        raise StoreError(
-            "The store's URL cannot be read. Write it like postgresql://host/db."
-        ) from None
-    keep_secret(url.password)
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        import_extra("psycopg", "postgres")
-        return url.set(drivername="postgresql+psycopg")
-    if url.get_backend_name() == "sqlite" and url.database:
-        return URL.create("sqlite", database=str(Path(url.database).absolute()))
-    raise StoreError(f"A store cannot be kept in {url.drivername}. Use a folder or PostgreSQL.")
+        return SQLiteFile(Path(location).expanduser().absolute())
+    from tidegauge.engines.address import file_of, scheme_of
 
+    scheme = scheme_of(location)
+    if scheme == "sqlite":
+        return SQLiteFile(file_of(location, Path()))
+    if scheme in ("postgres", "postgresql"):
+        from tidegauge.store.postgres import Postgres
 
-def _configure_sqlite(connection: Any, _: object) -> None:
-    # The driver's own transactions would start too late to be atomic.
-    connection.isolation_level = None
-    connection.execute("PRAGMA synchronous = NORMAL")
-    connection.execute("PRAGMA foreign_keys = ON")
+        return Postgres(location)
+    from tidegauge.files.cloud import is_cloud
+
+    if is_cloud(location):
+        from tidegauge.store.bucket import InBucket
+
+        return InBucket(location)
+    raise StoreError(
+        f"A store cannot be kept in {scheme or 'that place'}. "
+        "Give a folder, or a postgresql://, s3://, gs:// or az:// URL."
+    )

@@ -1,4 +1,4 @@
-"""The store's tables. A change here needs a migration."""
+"""The store's tables. A change needs a revision: see migrations/__main__.py."""
 
 from datetime import UTC, datetime
 from typing import Any
