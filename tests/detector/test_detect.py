@@ -188,3 +188,7 @@ def test_the_chart_has_a_panel_for_each_series(shops, tmp_path):
     main([*shops, "--chart", str(tmp_path / "shops.svg")])
     chart = (tmp_path / "shops.svg").read_text()
     assert chart.index("shop = north") < chart.index("shop = south")
+
+
+def test_names_match_in_any_letter_case():
+    assert flagged(daily().with_columns(Shop=1), time="TS", value="Value", by="shop") == [59]

@@ -56,7 +56,7 @@ class Detection(Model):
     """A fall within this share of the expected value is never flagged."""
     max_rise: Number | None = Field(None, ge=0)
     """A rise within this share of the expected value is never flagged."""
-    consecutive: int = Field(1, ge=1)
+    consecutive: int = Field(1, ge=1, le=100)
     """Flag only once this many buckets in a row are out of range."""
     min_history: int = Field(7, ge=1)
     """How many earlier buckets a verdict needs: at least 3, but for the method `change`."""

@@ -8,7 +8,7 @@ from tidegauge.detector.batch import Batch
 from tidegauge.detector.calendar import DAY
 from tidegauge.detector.rolling import Past, lagged, latest, pick, rank_earlier, run_length
 from tidegauge.detector.scales import Scale
-from tidegauge.detector.seasons import Season, season_of
+from tidegauge.detector.seasons import season_of
 from tidegauge.detector.verdicts import Floats, Indices, Mask
 
 _LEVEL_POINTS = 7

@@ -123,9 +123,11 @@ class Past:
 
     def _packed(self, values: Floats, padding: int, fill: float) -> Floats:
         """Each series' known points side by side, after some padding."""
-        packed = np.full((len(values), padding + self._length), fill, values.dtype)
+        packed = np.empty((len(values), padding + self._length), values.dtype)
+        packed[:, :padding] = fill
         if self._start is not None:
-            packed[:, padding : padding + self._length - self._start] = values[:, self._start :]
+            end = padding + self._length - self._start
+            packed[:, padding:end], packed[:, end:] = values[:, self._start :], fill
         else:
             points = np.full(values.size, fill, values.dtype)
             points[self._targets] = values.take(self._sources)

@@ -79,13 +79,15 @@ def detect(
 
 def judge_frame(frame: Any, **settings: Any) -> Detected:
     options = validated(Options, settings)
-    holiday_mask(np.array(["2025-01-01"], "datetime64[s]"), options.holidays)
-    time, value, by = options.time, options.value, list(dict.fromkeys(options.by))
+    holiday_mask(np.array(["2025-01-01"], "datetime64[s]"), options.holidays)  # checks the code
+    names = frames.column_names(frame)
+    time, value = (name and columns.spelled(name, names) for name in (options.time, options.value))
+    by = list(dict.fromkeys(columns.spelled(name, names) for name in options.by))
+    options = options.model_copy(update={"by": by})
     data = frames.to_polars(frame, [time, value, *by] if time and value else None)
-    frames.to_polars(data.clear(), [name for name in (time, value, *by) if name])
     time = time or columns.find_time(data, [value, *by])
     value = value or columns.find_value(data, [time, *by])
-    _check_names(frames.column_names(frame), [time, value, *by])
+    _check_names(names, [time, value, *by])
     (times, real), values = columns.read_times(data[time]), columns.read_values(data[value])
 
     series = _numbered(data.select(by)) if by else pl.zeros(len(data), pl.UInt32, eager=True)
@@ -97,8 +99,8 @@ def judge_frame(frame: Any, **settings: Any) -> Detected:
     shapes = np.full(len(data), -1, np.int8)
     steps = np.zeros(int(series.to_numpy().max(initial=0)) + 1, np.intp)
     units = np.full(len(steps), options.unit or "amount", object)
-    present = numbers[np.diff(numbers, prepend=-1) > 0]
-    dense = np.cumsum(np.diff(numbers, prepend=-1) > 0) - 1
+    begins = np.diff(numbers, prepend=-1) > 0
+    present, dense = numbers[begins], np.cumsum(begins) - 1
     plain = values.to_numpy()
     for grid in grids(dense, ordered_times, real=real) if len(order) else ():
         rows, cells = order[grid.points], grid.row * len(grid.starts) + grid.column

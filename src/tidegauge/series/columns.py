@@ -5,12 +5,20 @@ from collections.abc import Sequence
 import polars as pl
 
 from tidegauge import wording
-from tidegauge.errors import TidegaugeError
+from tidegauge.errors import TidegaugeError, suggest
 
 _TIME_NAMES = ("ts", "time", "timestamp", "date", "datetime", "day", "ds")
 _VALUE_NAMES = ("value", "y")
 _EPOCHS = {1: 10**6, 10**3: 10**3, 10**6: 1}
 """Ticks in a second, and microseconds in a tick."""
+
+
+def spelled(name: str, names: Sequence[str]) -> str:
+    """The column of that name, in any letter case."""
+    alike = [name] if name in names else [n for n in names if n.casefold() == name.casefold()]
+    if len(alike) != 1:
+        raise TidegaugeError(f'There is no column "{name}". {suggest(name, names)}')
+    return alike[0]
 
 
 def find_time(data: pl.DataFrame, taken: Sequence[str | None]) -> str:
