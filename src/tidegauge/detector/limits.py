@@ -11,7 +11,7 @@ from tidegauge.detector.rolling import Past, pick, two_largest
 from tidegauge.detector.scales import Linear, Logarithmic, Scale
 from tidegauge.detector.verdicts import Floats
 
-_SPREADS, _SPREADS_IN_CROWD = 3.05, 5.5
+_SPREADS, _SPREADS_IN_CROWD = 2.9, 5.5
 """Beyond the most extreme plausible forecast."""
 _CHANCE, _CHANCE_IN_CROWD = 4.5, 6.0
 """In deviations of sampling noise."""
