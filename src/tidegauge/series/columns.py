@@ -37,8 +37,11 @@ def find_value(data: pl.DataFrame, taken: Sequence[str | None]) -> str:
 def _only(likely: list[str], others: list[str], role: str) -> str:
     if len(likely) == 1:
         return likely[0]
-    names = ", ".join((likely or others)[:12]) or "there is no other column"
-    raise TidegaugeError(f"Cannot tell which column holds the {role}s. Give `{role}`: {names}.")
+    names = ", ".join((likely or others)[:12])
+    if likely:
+        raise TidegaugeError(f"Several columns could hold the {role}s. Give `{role}`: {names}.")
+    looked_at = f" Those looked at ({names}) are empty or hold something else." * bool(names)
+    raise TidegaugeError(f"Found no column of {role}s.{looked_at} Name one as `{role}`.")
 
 
 def read_times(column: pl.Series) -> tuple[pl.Series, bool]:
