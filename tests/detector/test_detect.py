@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 import tidegauge
 from tests.detector.helpers import noisy
-from tidegauge import TidegaugeError
+from tidegauge import TidegaugeError, frames
 from tidegauge.cli import main
 
 ADDED = ["expected", "lower", "upper", "score", "is_anomaly", "shape"]
@@ -41,7 +41,7 @@ def test_the_same_kind_of_frame_comes_back(convert):
     frame = getattr(daily(), convert)()
     result = tidegauge.detect(frame)
     assert type(result) is type(frame)
-    assert tidegauge.frames.to_polars(result)["is_anomaly"].arg_true().to_list() == [59]
+    assert frames.to_polars(result)["is_anomaly"].arg_true().to_list() == [59]
 
 
 def test_each_of_many_series_is_judged_as_if_alone():

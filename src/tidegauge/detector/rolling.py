@@ -163,5 +163,5 @@ class Past:
 
     def at_buckets(self, by_point: Floats) -> Floats:
         if self._start is None:
-            return by_point.take(self._places)
+            return np.asarray(by_point.take(self._places))
         return lagged(by_point, self._start, by_point[:, :1]) if self._start else by_point
