@@ -23,6 +23,12 @@ TABLES = 100 if QUICK else 1000
 DAYS = 365
 REPEAT = 5 if QUICK else 15
 FOLDER = DATA / "web"
+CHECKING = """
+import tidegauge
+while True:
+    tidegauge.check("twenty", recompute=True, history="365d")
+    print(flush=True)
+"""
 PAGES = (
     "/",
     "/?search=table_07&status=pass",
@@ -121,8 +127,7 @@ def pages():
         incident = client.get("/api/incidents?table=1").json()[0]["id"]
         paths = [path.format(incident=incident, table=TABLES // 2) for path in PAGES]
         idle = page_times(client, paths)
-        again = "import tidegauge\nwhile True:\n tidegauge.check('twenty', recompute=True, history='365d'); print(flush=True)"
-        started.append(subprocess.Popen(python(again), stdout=subprocess.PIPE, **run))
+        started.append(subprocess.Popen(python(CHECKING), stdout=subprocess.PIPE, **run))
         started[-1].stdout.readline()
         busy = page_times(client, paths)
     finally:

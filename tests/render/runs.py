@@ -19,7 +19,7 @@ from tidegauge.results import (
 
 AS_OF = datetime(2026, 2, 17, tzinfo=UTC)
 LAST = datetime(2026, 2, 16)
-HOSTILE = "</script><img src=x onerror=alert(1)>\x1b[2J]]>|[a](http://x) @all {{7*7}}\n# x"
+HOSTILE = "</script><img src=x onerror=alert(1)>\x1b[2J]]>|[a](http://x) @all {{7*7}}\n# x\ud800"
 
 
 def series(column=None, metric="row_count", usual=990.0, last=None, unit="count", days=120):

@@ -1,7 +1,6 @@
 """The main journeys in Chromium. TIDEGAUGE_SCREENSHOTS names a folder for pictures of them."""
 
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.render import runs
+from tests.servers import program
 from tests.web.conftest import CONFIG
 from tidegauge.render import charts, html
 
@@ -21,9 +21,8 @@ QUIET = "--disable-quic --disable-background-networking --disable-component-upda
 def browser():
     from playwright.sync_api import sync_playwright
 
-    assert (path := shutil.which("chromium")), "chromium is not on PATH"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=QUIET.split())
+        yield playwright.chromium.launch(executable_path=program("chromium"), args=QUIET.split())
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ class TablePolicy(Model):
     @classmethod
     def of(cls, entry: dict[str, Any]) -> Self:
         """The settings as an entry writes them. One that holds a variable is left out."""
-        values = entry | (entry.get("policy") if isinstance(entry.get("policy"), dict) else {})
+        values = entry | (entry.get("policy") or {})
         own = {k: values[k] for k in cls.model_fields if values.get(k) is not None}
         own = {k: listed(v) if k in _LISTS else v for k, v in own.items() if "${" not in str(v)}
         if "remind" in own:

@@ -10,10 +10,10 @@ from markupsafe import Markup
 
 from tidegauge import wording
 from tidegauge.config.values import seconds_in
+from tidegauge.measure.memory import ROWS
 from tidegauge.render import charts
-from tidegauge.results import Incident, Series, SeriesKey, TableResult
+from tidegauge.results import Incident, Series, TableResult
 
-ROW_COUNT = SeriesKey(None, "row_count")
 _BEFORE, _AFTER, _LONGEST = 70, 21, 400
 
 
@@ -48,7 +48,7 @@ def part(series: Series, start: int, stop: int | None = None) -> Series:
 
 
 def row_counts(table: TableResult) -> Series | None:
-    return next((s for s in table.series if s.key == ROW_COUNT and len(s.values)), None)
+    return next((s for s in table.series if s.key == ROWS and len(s.values)), None)
 
 
 def incident_series(table: TableResult, incident: Incident) -> Series | None:
@@ -70,7 +70,9 @@ def _with_silence(series: Series, table: TableResult) -> Series:
     later = series.buckets[-1] + step * np.arange(1, _BEFORE // 2)
     empty = later[(later > np.datetime64(table.newest_row)) & (later + step <= np.datetime64(now))]
     added = {"values": 0, "expected": np.nan, "lower": np.nan, "upper": np.nan, "anomalous": True}
-    arrays = {k: np.append(getattr(series, k), np.full(len(empty), v)) for k, v in added.items()}
+    arrays: dict[str, Any] = {
+        k: np.append(getattr(series, k), np.full(len(empty), v)) for k, v in added.items()
+    }
     return replace(series, buckets=np.append(series.buckets, empty), **arrays)
 
 

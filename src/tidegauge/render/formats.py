@@ -40,7 +40,7 @@ def as_junit(run: Run) -> str:
         for total, tag in (totals | {"skipped": "skipped"}).items():
             parent.set(total, str(tags[tag]))
     ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True).decode()
+    return str(ElementTree.tostring(root, encoding="us-ascii", xml_declaration=True), "ascii")
 
 
 def _element(parent: ElementTree.Element, tag: str, **texts: str) -> ElementTree.Element:

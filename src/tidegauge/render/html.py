@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from tidegauge.measure.memory import ROWS
 from tidegauge.render import charts, figures, pages, story
 from tidegauge.results import Incident, Run, Series, TableResult
 
@@ -112,9 +113,7 @@ def _history(table: TableResult, budget: int) -> list[Series]:
     """The row count, then the series with anomalies, then those that vary, while points last."""
     length = max(budget // 4, _FEWEST_POINTS)
     chosen: list[Series] = []
-    for series in sorted(
-        table.series, key=lambda s: (s.key != figures.ROW_COUNT, not s.anomalous.any())
-    ):
+    for series in sorted(table.series, key=lambda s: (s.key != ROWS, not s.anomalous.any())):
         recent = figures.part(series, -length)
         known = recent.values[np.isfinite(recent.values)]
         if len(known) and (not chosen or recent.anomalous.any() or known.min() < known.max()):

@@ -12,8 +12,8 @@ from tidegauge import lifecycle
 from tidegauge.config.load import validated
 from tidegauge.errors import TidegaugeError
 from tidegauge.lifecycle.acting import can_accept
+from tidegauge.measure.memory import ROWS
 from tidegauge.render import story
-from tidegauge.render.figures import ROW_COUNT
 from tidegauge.results import Incident, Series, Severity, TableResult
 from tidegauge.store import browse
 from tidegauge.store.browse import TableFilter
@@ -70,7 +70,11 @@ def incidents_page(
         )
         everies = browse.bucket_sizes(connection, incidents)
     wanted = {"state": state, "severity": severity, "search": search, "table": table}
-    shown = {"incidents": incidents, "everies": everies, "paging": (p, _PAGE, total)}
+    shown: dict[str, Any] = {
+        "incidents": incidents,
+        "everies": everies,
+        "paging": (p, _PAGE, total),
+    }
     return page(request, "incidents.html", wanted=wanted, **shown)
 
 
@@ -146,7 +150,7 @@ def _act(site: Site, number: int, act: Act) -> list[lifecycle.Action]:
         found(browse.find_incident(connection, number), "incident")
     match act.action:
         case "undo":
-            if act.number not in (action.number for action in lifecycle.history(store, number)):
+            if act.number not in [action.number for action in lifecycle.history(store, number)]:
                 raise TidegaugeError(f"Incident {number} has no action {act.number} to undo.")
             return lifecycle.undo(store, act.number)
         case "mute":
@@ -168,7 +172,9 @@ def _record(site: Site, incident: Incident) -> dict[str, Any]:
     }
 
 
-def _page(request: Request, site: Site, number: int, **context: Any) -> HTMLResponse:
+def _page(
+    request: Request, site: Site, number: int, note: str | None = None, **context: Any
+) -> HTMLResponse:
     with site.store.reading() as connection:
         incident: Incident = found(browse.find_incident(connection, number), "incident")
         table: TableResult = found(browse.find_table(connection, incident.table_id or 0), "table")
@@ -179,7 +185,8 @@ def _page(request: Request, site: Site, number: int, **context: Any) -> HTMLResp
     return page(
         request,
         "incident.html",
-        **{"note": None} | context,
+        **context,
+        note=note,
         incident=incident,
         table=table,
         related=related,
@@ -193,7 +200,7 @@ def _page(request: Request, site: Site, number: int, **context: Any) -> HTMLResp
 def _series(connection: Connection, incident: Incident, table: TableResult) -> list[Series]:
     """Those of its first findings, up to a little after it ended."""
     findings = story.distinct_findings(incident)[:_CHARTS]
-    keys = [*(finding.series_key for finding in findings), ROW_COUNT]
+    keys = [*(finding.series_key for finding in findings), ROWS]
     until = browse.shortly_after(table, incident, _BUCKETS_AFTER)
     return [
         series

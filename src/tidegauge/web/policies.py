@@ -47,7 +47,7 @@ class Preview:
 def policies_page(request: Request, site: Here, search: str = "", p: PageNumber = 1) -> Response:
     try:
         text = site.config_text()
-        config = text.config
+        general = _with_patterns_only(text.config)
     except TidegaugeError as error:
         return page(request, "policies.html", text=None, reason=str(error))
     names = [name for name in text.entries if search.casefold() in name.casefold()]
@@ -58,7 +58,7 @@ def policies_page(request: Request, site: Here, search: str = "", p: PageNumber 
         text=text,
         search=search,
         policies={n: TablePolicy.of(text.entries[n]) for n in shown},
-        inherited={name: _inherited(config, name) for name in shown},
+        inherited={name: _inherited(general, name) for name in shown},
         paging=(p, _PAGE, len(names)),
         schedule=site.scheduler and site.scheduler.status(),
     )
@@ -208,11 +208,15 @@ def _matching(site: Site, pattern: str) -> list[browse.TableSummary]:
     return [table for table in tables if matches(table.name, pattern)]
 
 
+def _with_patterns_only(config: Config, but: str = "") -> Config:
+    patterns = {name: entry for name, entry in config.tables.items() if "*" in name and name != but}
+    return config.model_copy(update={"tables": patterns})
+
+
 def _inherited(config: Config, table: str) -> dict[str, Any]:
     """What applies where an entry says nothing: the defaults, and the patterns that match it."""
-    others = {n: entry for n, entry in config.tables.items() if "*" in n and n != table}
-    settings = config.model_copy(update={"tables": others}).settings_for(table)
-    values = dict(settings) | dict(settings.policy or ())
+    settings = _with_patterns_only(config, but=table).settings_for(table)
+    values = vars(settings) | dict(settings.policy or ())
     shown = {name: values.get(name) for name in TablePolicy.model_fields}
     return {name: redact(v) if isinstance(v, str) else v for name, v in shown.items()}
 

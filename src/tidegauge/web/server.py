@@ -51,7 +51,7 @@ def serve(
         site = Site(opened, location, file, target, environment, _text=text)
         stack.callback(site.jobs.stop)
         app = create_app(site, accesses, [name.lower() for name in names])
-        warm_up()
+        warm_up(site)
         shown = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         link = f"http://{shown}:{listener.getsockname()[1]}/"
         ready(link if given else f"{link}?token={quote(accesses[0].token)}")

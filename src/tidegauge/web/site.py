@@ -1,5 +1,6 @@
 """What the pages share: the store, the config, running jobs and the templates."""
 
+import gc
 import hashlib
 import threading
 from dataclasses import dataclass, field
@@ -127,7 +128,7 @@ def answer(value: Any, code: int = 200, headers: dict[str, str] | None = None) -
 def static_file(name: str) -> bytes:
     if name == "charts.js":
         return f"{charts.script()}\n{pages.asset('charts.js')}".encode()
-    shared = {"app.css": ["*.css"], "app.js": ["page.js", "dbt*.js"]}.get(name)
+    shared = {"app.css": ["page.css"], "app.js": ["page.js"]}.get(name)
     if shared is None:
         raise HTTPException(404, "There is no such file.")
     own = (_HERE / "static" / name).read_text(encoding="utf-8")
@@ -140,9 +141,13 @@ def _address(name: str) -> str:
     return f"/static/{name}?v={hashlib.sha256(static_file(name)).hexdigest()[:12]}"
 
 
-def warm_up() -> None:
-    """Compiles templates and bundles scripts, so that the first visit is as quick as the rest."""
+def warm_up(site: Site) -> None:
+    """Reads the config, templates and scripts, so that the first visit is as quick as the rest."""
     jinja = pages.environment(_HERE / "templates")
     for name in ("parts.html", *(file.name for file in (_HERE / "templates").iterdir())):
         jinja.get_template(name)
     _address("charts.js")
+    if site.config_file:
+        site.config_text().entries  # noqa: B018
+    # Otherwise the collector walks all that was imported, for 100 ms, during some request.
+    gc.freeze()

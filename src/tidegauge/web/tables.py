@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from tidegauge import profiling
+from tidegauge.measure.memory import ROWS
 from tidegauge.render import charts, story
 from tidegauge.render.figures import Figures, row_counts
 from tidegauge.results import Segment, Series, SeriesKey, TableResult
@@ -64,7 +65,7 @@ def compare_page(
     with site.store.reading() as connection:
         table: TableResult = found(browse.find_table(connection, table_id), "table")
         runs = [run for run in browse.past_runs(connection, table_id, _RUNS) if run.bucket]
-        table.series = load_series(connection, table_id, keys=[SeriesKey(None, "row_count")])
+        table.series = load_series(connection, table_id, keys=[ROWS])
         counted = row_counts(table)
         buckets = [at.isoformat() for at in counted.buckets.tolist()[::-1]] if counted else []
         usual = [str(run.run_id) for run in runs] if len(runs) > 1 else buckets
