@@ -177,7 +177,7 @@ def test_the_databricks_driver_takes_our_arguments_and_a_failure_hides_the_token
     monkeypatch.setattr(database, "RETRY_WAITS", ())
     options = {"token": servers.PASSWORD, "_port": servers.free_port()}
     options |= {"_retry_stop_after_attempts_count": 1}
-    with pytest.raises(TidegaugeError, match=r"Cannot connect.*Error during request") as raised:
+    with pytest.raises(TidegaugeError, match=r"Cannot connect.*refused") as raised:
         opened(DATABRICKS, options=options).tables()
     assert servers.PASSWORD not in str(raised.value)
 

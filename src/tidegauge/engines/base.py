@@ -3,8 +3,8 @@
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Self, TypeVar
 
 from sqlglot import exp
 
@@ -14,6 +14,7 @@ from tidegauge.engines.tables import Table
 from tidegauge.errors import QueryError
 
 Row = Sequence[Any]
+T = TypeVar("T")
 
 # Databases quote the value that they choked on, and that value may be personal.
 _QUOTED_VALUE = re.compile(r"""'.*'|".*\"""")
@@ -109,6 +110,10 @@ class Engine(ABC):
     def over_budget(self) -> bool:
         """Whether the queries so far have used up the time or bytes that a run may spend."""
         return False
+
+    def alongside(self, work: Callable[[], T]) -> Callable[[], T]:
+        """Call the result for that of `work`. An engine may start it now, on another connection."""
+        return work
 
     def adapt(self, tree: Sql) -> None:
         """Rewrites, in place, what neither transpiling nor `functions` can express."""

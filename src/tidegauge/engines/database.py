@@ -10,20 +10,19 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from sqlglot import exp
 
 from tidegauge import wording
 from tidegauge.config.files import FileOptions
 from tidegauge.config.sources import Source
-from tidegauge.engines.base import Engine, Row, batches_of, query_error
+from tidegauge.engines.base import Engine, Row, T, batches_of, query_error
 from tidegauge.engines.sql import Sql, template
 from tidegauge.engines.sql import name as quoted
 from tidegauge.engines.tables import NoSuchTableError, Table
 from tidegauge.errors import TidegaugeError, suggest
 
-T = TypeVar("T")
 Names = tuple[str, ...]
 
 TAG = "tidegauge"

@@ -1,13 +1,14 @@
 """PostgreSQL 14 and later, through psycopg."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar
 
 from sqlglot import exp
 
 from tidegauge import wording
 from tidegauge.engines.address import Address
-from tidegauge.engines.base import Engine, Row, batches_of
+from tidegauge.engines.base import Engine, Row, T, batches_of
 from tidegauge.engines.database import CONNECT_SECONDS, ISO_TIME, TAG, Database, Entry, given
 from tidegauge.engines.sql import Sql, name
 from tidegauge.engines.tables import TIMES, Column, Family, Table, family_of
@@ -73,6 +74,7 @@ class Postgres(Database):
         self.address = address = Address.of(self.source)
         self.catalog, self.schema = address.part(0, "dbname"), address.part(1, "schema")
         self.identity = address.identity("postgresql", 5432, self.catalog)
+        self._spare = ThreadPoolExecutor(2)
         path = self.schema and f"{self.render(name(self.schema))}, public"
         settings = given(
             role=address.options.pop("role", None),
@@ -134,6 +136,21 @@ class Postgres(Database):
         for dot in list(tree.find_all(exp.Dot)):
             if isinstance(dot.this, exp.Column):
                 dot.set("this", exp.Paren(this=dot.this))
+        # The planner expects as many buckets as there are times, and so sorts the whole table.
+        # Behind LIMIT ALL it expects few, hashes in parallel and computes each input once.
+        for outer in list(tree.find_all(exp.Select)):
+            if outer.args.get("group") and not (outer.args.get("where") or outer.args.get("joins")):
+                inner = outer.args.get("from_") and outer.args["from_"].this.this
+                if isinstance(inner, exp.Select) and not inner.args.get("limit"):
+                    inner.set("limit", exp.Limit(expression=exp.Var(this="ALL")))
+
+    def alongside(self, work: Callable[[], T]) -> Callable[[], T]:
+        # One core does most of a query with DISTINCT or a window.
+        return work if self.metered else self._spare.submit(work).result
+
+    def close(self) -> None:
+        self._spare.shutdown(cancel_futures=True)
+        super().close()
 
     def estimate(self, query: Sql) -> str | None:
         plan = self.fetch(f"EXPLAIN (FORMAT JSON) {self.render(query)}")[0][0][0]["Plan"]
