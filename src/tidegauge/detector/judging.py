@@ -20,7 +20,7 @@ from tidegauge.detector.verdicts import (
     Verdicts,
 )
 
-_POINTS_AT_ONCE = 32_000
+_POINTS_AT_ONCE = 16_000
 """Few enough for the working arrays to stay in the processor's cache."""
 _SHIFT_AFTER = 3
 _OUTAGE = 0.1

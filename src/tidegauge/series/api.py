@@ -99,10 +99,8 @@ def judge_frame(frame: Any, **settings: Any) -> Detected:
     shapes = np.full(len(data), -1, np.int8)
     steps = np.zeros(int(series.to_numpy().max(initial=0)) + 1, np.intp)
     units = np.full(len(steps), options.unit or "amount", object)
-    begins = np.diff(numbers, prepend=-1) > 0
-    present, dense = numbers[begins], np.cumsum(begins) - 1
     plain = values.to_numpy()
-    for grid in grids(dense, ordered_times, real=real) if len(order) else ():
+    for grid in grids(numbers, ordered_times, real=real) if len(order) else ():
         rows, cells = order[grid.points], grid.row * len(grid.starts) + grid.column
         table = np.full((len(grid.series), len(grid.starts)), np.nan)
         table.put(cells, plain[rows])
@@ -111,7 +109,7 @@ def judge_frame(frame: Any, **settings: Any) -> Detected:
         for column, field in zip(found, verdicts[: len(NUMBERS)], strict=True):
             column[rows] = field.take(cells)
         shapes[rows] = np.where(verdicts.anomaly, verdicts.shape, -1).take(cells)
-        steps[present[grid.series]], units[present[grid.series]] = grid.step * real, unit
+        steps[grid.series], units[grid.series] = grid.step * real, unit
     return Detected(
         options, time, value, _as_frame(found, shapes), times, values, series, steps, units.tolist()
     )
@@ -138,8 +136,9 @@ def _in_order(series: pl.Series, times: pl.Series) -> Indices:
     """The rows that have a time, by series and then by time."""
     rows = pl.DataFrame({"series": series, "time": times.to_physical()}).with_row_index("row")
     rows = rows.drop_nulls("time")
-    step, wait = np.diff(rows["series"].to_numpy().astype(np.intp)), np.diff(rows["time"])
-    if not ((step > 0) | ((step == 0) & (wait >= 0))).all():
+    number, time = pl.col("series"), pl.col("time")
+    early = (number < number.shift()) | ((number == number.shift()) & (time < time.shift()))
+    if rows.select(early.any()).item():
         rows = rows.sort("series", "time")
     return rows["row"].to_numpy().astype(np.intp)
 
@@ -147,7 +146,8 @@ def _in_order(series: pl.Series, times: pl.Series) -> Indices:
 def _refuse_repeats(
     data: pl.DataFrame, time: str, by: list[str], order: Indices, series: Indices, times: pl.Series
 ) -> None:
-    repeats = np.flatnonzero((np.diff(series) == 0) & (np.diff(times.to_physical()) == 0))
+    ticks = times.to_physical().to_numpy()
+    repeats = np.flatnonzero((series[1:] == series[:-1]) & (ticks[1:] == ticks[:-1]))
     if len(repeats):
         row = data.row(int(order[repeats[0]]), named=True)
         where = "".join(f" for {name} = {row[name]}" for name in by)

@@ -11,6 +11,7 @@ from tidegauge.detector.verdicts import Indices
 
 _SECOND = 10**6
 _ROUND_STEPS = np.array([60, 300, 600, 900, 1800, HOUR, 6 * HOUR, 12 * HOUR, DAY, WEEK, MONTH])
+_CELLS_AT_ONCE = 1 << 19
 _SPARSEST = 20
 """A series that fills less than one bucket in so many is not worth a grid with gaps."""
 _NO_RHYTHM = 45 * DAY
@@ -24,14 +25,14 @@ class Grid:
     starts: Times
     step: int
     series: Indices
-    points: Indices | slice
+    points: Indices
     row: Indices
     column: Indices
 
 
 def grids(series: Indices, times: pl.Series, *, real: bool) -> Iterator[Grid]:
-    """`series` numbers the points' series from 0; the points are sorted by it, then by time."""
-    firsts = np.flatnonzero(np.diff(series, prepend=-1))
+    """`series` numbers each point's series; the points are sorted by it, then by time."""
+    firsts = np.flatnonzero(np.append(True, series[1:] != series[:-1]))
     lengths = np.diff(firsts, append=len(series))
     instants = times.to_physical().to_numpy()
     wall = times.dt.replace_time_zone(None).to_physical().to_numpy()
@@ -39,15 +40,16 @@ def grids(series: Indices, times: pl.Series, *, real: bool) -> Iterator[Grid]:
         steps = _steps(instants, firsts, lengths)
         stride = steps * _SECOND
         # Hours are equal in elapsed time, days and months on the wall clock.
-        ticks = np.where((steps >= DAY)[series], wall, instants)
+        ticks = np.where(np.repeat(steps >= DAY, lengths), wall, instants)
         if (monthly := steps == MONTH).any():
             months = wall.view("datetime64[us]").astype("datetime64[M]").astype(np.int64)
-            ticks, stride = np.where(monthly[series], months, ticks), np.where(monthly, 1, stride)
+            ticks = np.where(np.repeat(monthly, lengths), months, ticks)
+            stride = np.where(monthly, 1, stride)
     else:
         steps, stride, ticks = np.full(len(firsts), _NO_RHYTHM), np.ones_like(firsts), instants
 
     slot, phase = np.divmod(ticks, np.repeat(stride, lengths))
-    off_grid = (np.diff(phase, prepend=0) != 0) | (np.diff(slot, prepend=0) == 0)
+    off_grid = np.append(False, (phase[1:] != phase[:-1]) | (slot[1:] == slot[:-1]))
     off_grid[firsts] = False
     span = slot[firsts + lengths - 1] - slot[firsts] + 1
     regular = ~np.logical_or.reduceat(off_grid, firsts) & (span <= _SPARSEST * lengths)
@@ -56,14 +58,12 @@ def grids(series: Indices, times: pl.Series, *, real: bool) -> Iterator[Grid]:
     size = 2 ** np.ceil(np.log2(np.maximum(span, 1))).astype(np.int64)
     alone = np.where(regular, -1, np.arange(len(firsts)))
     keys = np.column_stack([alone, steps, phase[firsts], size, slot[firsts] // size])
-    groups = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
-    order = np.argsort(groups, kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+    phases = phase[firsts]
+    del phase, ticks, off_grid  # each is as long as the frame
+    for members in _groups(keys, size):
         one, counts = members[0], lengths[members]
         step, row = int(steps[one]), np.repeat(np.arange(len(members)), counts)
-        points: Indices | slice = slice(None)
-        if len(members) < len(firsts):
-            points = np.arange(len(row)) + (firsts[members] - np.cumsum(counts) + counts)[row]
+        points = np.arange(len(row)) + (firsts[members] - np.cumsum(counts) + counts)[row]
         if not regular[one] or not real:
             column = np.arange(len(row)) if not regular[one] else slot[points] - slot[points].min()
             fake = np.arange(column.max() + 1) * step
@@ -71,13 +71,22 @@ def grids(series: Indices, times: pl.Series, *, real: bool) -> Iterator[Grid]:
         else:
             slots = np.arange(slot[points].min(), slot[points].max() + 1)
             column = slot[points] - slots[0]
-            starts = _starts(slots * stride[one] + phase[firsts[one]], step, times.dtype)
-        yield Grid(starts, step, members, points, row, column)
+            starts = _starts(slots * stride[one] + phases[one], step, times.dtype)
+        yield Grid(starts, step, series[firsts[members]], points, row, column)
+
+
+def _groups(keys: Indices, size: Indices) -> Iterator[Indices]:
+    """The series with equal keys, a bounded number of points at a time."""
+    groups = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
+    order = np.argsort(groups, kind="stable")
+    for members in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+        most = max(_CELLS_AT_ONCE // int(size[members[0]]), 1)
+        yield from np.split(members, range(most, len(members), most))
 
 
 def _steps(instants: Indices, firsts: Indices, lengths: Indices) -> Indices:
     """Each series' usual gap in seconds, or the round length that it is close to."""
-    gaps = np.diff(instants, append=instants[-1])
+    gaps = np.diff(instants)
     usual = np.full(len(firsts), float(DAY))
     for number, (first, length) in enumerate(zip(firsts.tolist(), lengths.tolist(), strict=True)):
         if length > 1:
