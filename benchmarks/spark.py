@@ -1,5 +1,6 @@
 """Checks of growing Parquet tables on local Spark: jobs, time and the driver's memory."""
 
+import os
 import time
 from pathlib import Path
 
@@ -43,9 +44,14 @@ def main():
     session = SparkSession.active()
     jvm, scheduler = session._jvm, session.sparkContext._jsc.sc().dagScheduler()
     runtime = jvm.Runtime.getRuntime()
-    header("Rows", "Seconds", "Per million", "Jobs", "Python peak, MB", "JVM heap kept, MB")
+
+    def jvm_cpu():
+        fields = Path(f"/proc/{session.sparkContext._gateway.proc.pid}/stat").read_text().split()
+        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+    header("Rows", "Seconds", "JVM CPU s per million", "Jobs", "Python peak, MB", "Heap kept, MB")
     for rows, path in tables.items():
-        jobs, started = scheduler.numTotalJobs(), time.perf_counter()
+        jobs, cpu, started = scheduler.numTotalJobs(), jvm_cpu(), time.perf_counter()
         [table] = check(path).tables
         seconds = time.perf_counter() - started
         assert not table.error, table.error
@@ -54,7 +60,7 @@ def main():
         row(
             f"{rows:,}",
             f"{seconds:.1f}",
-            f"{seconds / rows * 1e6:.2f}",
+            f"{(jvm_cpu() - cpu) / rows * 1e6:.2f}",
             scheduler.numTotalJobs() - jobs,
             f"{peak / 1024:.0f}",
             f"{(runtime.totalMemory() - runtime.freeMemory()) / 2**20:.0f}",
