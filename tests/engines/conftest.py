@@ -1,7 +1,9 @@
 """`warehouse` runs a test once on every engine."""
 
+import re
 from contextlib import ExitStack
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import pytest
@@ -12,6 +14,15 @@ from tests.engines.helpers import Warehouse
 
 EMBEDDED = ["duckdb", "sqlite"]
 SERVED = ["postgres", "mariadb", "redshift", "snowflake", "bigquery", "spark", "databricks"]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps each slow server's tests on one worker, so that it starts once."""
+    for item in items:
+        if item.get_closest_marker("servers") and item.path.is_relative_to(Path(__file__).parent):
+            on_spark = re.search("spark|databricks", item.nodeid)
+            item.add_marker(pytest.mark.xdist_group("spark" if on_spark else "warehouses"))
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,10 @@ from datetime import UTC, datetime
 import polars as pl
 import pytest
 
+import tidegauge
 from tests import servers
 from tests.engines.helpers import Warehouse, opened
+from tests.tables import NOW, damage, orders
 from tidegauge import TidegaugeError
 from tidegauge.engines import database
 from tidegauge.engines.sql import template
@@ -122,6 +124,24 @@ def test_postgres_names_and_types(postgres):
         query = template("SELECT :c FROM :t", c=table.column("how").sql, t=table.sql)
         assert engine.query(query) == [("card",)]
         assert engine.estimate(query).startswith("planner cost")
+
+
+def test_nan_in_a_postgres_numeric_spoils_no_mean(postgres):
+    with postgres.open() as engine:
+        values = "(VALUES (CAST('NaN' AS NUMERIC)), (2), (4)) AS t(n)"
+        assert engine.query(template(f"SELECT AVG(TG_DOUBLE(n)) FROM {values}")) == [(3,)]
+
+
+def test_a_schema_is_checked_whole_and_one_broken_view_stops_nothing(postgres):
+    postgres.load(orders=damage(orders(days=30, rows=200), email=None, share=0.5))
+    postgres.execute(
+        "CREATE VIEW amounts AS SELECT ts, amount FROM orders",
+        "CREATE VIEW broken AS SELECT ts FROM orders WHERE email::int > 0",
+    )
+    run = tidegauge.check(postgres.url, as_of=NOW)
+    statuses = {table.name: table.status for table in run.tables}
+    assert statuses == {"public.amounts": "pass", "public.broken": "error", "public.orders": "fail"}
+    assert "@example.com" not in str(run.to_dict())
 
 
 def test_replacing_a_postgres_table_keeps_the_views_on_it(postgres):

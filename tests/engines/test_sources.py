@@ -32,6 +32,11 @@ def test_a_missing_driver_names_its_extra(url, monkeypatch):
         opened(url)
 
 
+def test_a_misspelled_scheme_gets_a_suggestion():
+    with pytest.raises(TidegaugeError, match='Did you mean "snowflake"'):
+        opened("snowflak://me@account/shop")
+
+
 def test_secrets_are_masked_wherever_they_were_given():
     url = "postgresql://ann:in%2Fthe@url@127.0.0.1:6543/shop?sslpassword=in-query"
     source = Source(url=url, options={"keyfile_json": {"private_key": "in-options"}})

@@ -7,6 +7,7 @@ from typing import Any
 from tidegauge.config.sources import Source
 from tidegauge.engines.address import file_of, scheme_of
 from tidegauge.engines.base import Engine
+from tidegauge.errors import TidegaugeError, suggest
 
 _DATABASES = {
     "postgresql": "postgres.Postgres",
@@ -29,8 +30,13 @@ def open_source(source: Source, folder: Path) -> Engine:
         engine: Engine = database(source, folder)
         return engine
     from tidegauge.engines.duckdb import DuckDB
+    from tidegauge.files.cloud import is_cloud
 
-    if scheme_of(source.url) == "duckdb":
+    scheme = scheme_of(source.url)
+    if scheme not in (None, "duckdb", "file", "http", "https") and not is_cloud(source.url):
+        hint = suggest(str(scheme), [*_DATABASES, "duckdb", "s3", "gs", "az"], limit=20)
+        raise TidegaugeError(f"tidegauge does not read {scheme}:// addresses. {hint}")
+    if scheme == "duckdb":
         source = source.model_copy(update={"url": str(file_of(source.url, folder))})
     return DuckDB.open(source, folder)
 

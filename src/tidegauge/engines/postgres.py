@@ -53,7 +53,8 @@ class Postgres(Database):
         "TG_EPOCH_OF_INSTANT": "DATE_PART('epoch', {0})",
         "TG_EPOCH_OF_TEXT": f"CASE WHEN CAST({{0}} AS TEXT) ~ '{ISO_TIME}' "
         "THEN DATE_PART('epoch', CAST(CAST({0} AS TEXT) AS TIMESTAMPTZ)) END",
-        "TG_DOUBLE": "CAST({0} AS FLOAT8)",
+        # Even a `numeric` can be NaN here.
+        "TG_DOUBLE": "NULLIF(CAST({0} AS FLOAT8), 'NaN')",
         "TG_FINITE": "CASE WHEN ABS({0}) < 1e150 THEN CAST({0} AS FLOAT8) END",
         "TG_TEXT": "CAST({0} AS TEXT)",
         "TG_LENGTH": "LENGTH(CAST({0} AS TEXT))",
