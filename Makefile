@@ -13,7 +13,8 @@ test: $(UV)
 	$(UV) run --quiet pytest -q -n auto
 
 # Starts databases, emulators, dbt and a browser on loopback.
-test-engines: $(UV) servers .tools/dbt/bin/dbt .tools/bigquery/bin/bqemulator
+test-engines: $(UV) servers .tools/dbt/bin/dbt .tools/bigquery/bin/bqemulator \
+		.tools/prefect/bin/prefect
 	PATH="$$PATH:$(CURDIR)/.tools/bigquery/bin" $(UV) run --quiet $(FULL) pytest -q -m servers -n 2 --dist loadgroup
 
 servers:
@@ -40,6 +41,10 @@ bench: $(UV)
 	$(UV) venv --quiet --clear .tools/bigquery
 	$(UV) pip install --quiet --no-config --python .tools/bigquery bqemulator==1.4.0 numpy pytz \
 		duckdb==1.5.5 duckdb-extension-spatial==1.5.5
+
+.tools/prefect/bin/prefect: | $(UV)
+	$(UV) venv --quiet --clear .tools/prefect
+	$(UV) pip install --quiet --python .tools/prefect 'prefect>=3,<4'
 
 .tools/uv/bin/uv:
 	$(PYTHON) -m venv .tools/uv

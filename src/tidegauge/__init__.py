@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tidegauge.backtesting import backtest
     from tidegauge.monitoring import monitor
     from tidegauge.profiling import profile
+    from tidegauge.publishing import publish
     from tidegauge.results import Finding, Incident, Run, TableResult
     from tidegauge.series import detect
     from tidegauge.transform import outliers
@@ -44,6 +45,7 @@ __all__ = [
     "monitor",
     "outliers",
     "profile",
+    "publish",
     "validate",
 ]
 

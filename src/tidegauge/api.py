@@ -18,6 +18,7 @@ from tidegauge.results import Run
 
 if TYPE_CHECKING:
     from tidegauge.dbt.project import Project
+    from tidegauge.selection import Job
     from tidegauge.store import Store
 
 StoreChoice = str | PathLike[str] | bool | None
@@ -82,7 +83,7 @@ class Setup:
         if dry_run and not Store.exists(location):
             yield None
             return
-        with Store(location) as store:
+        with Store(location) as store, store.session(writes=not dry_run):
             yield store
 
     def run(
@@ -93,6 +94,7 @@ class Setup:
         dry_run: bool = False,
         recompute: bool = False,
         progress: Callable[[int, int, str], None] | None = None,
+        narrow: "Callable[[list[Job]], list[Job]] | None" = None,
     ) -> Run:
         """A table that cannot be checked is an error in the result."""
         # Commands that only read the store do without the pipeline's imports.
@@ -102,6 +104,7 @@ class Setup:
 
         request = Request(self.tables, self.frame, parse_as_of(as_of), dry_run, recompute)
         request.progress = progress or request.progress
+        request.narrow = narrow or request.narrow
         if project := self.project:
             request.tables, request.lineage = self.tables or project.selected, project.lineage
             if not dry_run:
@@ -109,8 +112,12 @@ class Setup:
                 moment = moment and as_instant(instant_in(moment, self.config.timezone))
                 request.outside = project.outside(store, moment)
         run = run_checks(self.config, store, request)
-        if project and store and not dry_run:
+        if project and store and run.tables and not dry_run:
             project.record(store, run)
+        if store and not dry_run and self.config.retention:
+            from tidegauge.store.retention import prune_after
+
+            prune_after(store, run, self.config.retention)
         return run
 
 

@@ -38,6 +38,8 @@ class Request:
     outside: dict[str, Outcome] = field(default_factory=dict)
     """Findings from elsewhere, by table."""
     lineage: Lineage | None = None
+    narrow: Callable[[list[Job]], list[Job]] = lambda jobs: jobs
+    """Picks among the selected tables. If it leaves none, nothing is recorded."""
     progress: Callable[[int, int, str], None] = lambda done, total, label: None
 
     @property
@@ -54,7 +56,8 @@ def run_checks(config: Config, store: "Store | None", request: Request) -> Run:
     )
     run = Run(as_instant(as_of), [], config.environment)
     with ExitStack() as stack:
-        jobs = _jobs(config, store, request, stack)
+        if not (jobs := request.narrow(_jobs(config, store, request, stack))):
+            return run
         if store and request.records:
             from tidegauge.store.records import start_run
 

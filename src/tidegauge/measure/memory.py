@@ -30,6 +30,8 @@ class WatchState:
 
     measured_at: float | None = None
     measured_since: int | None = None
+    needed_since: int | None = None
+    """Where the window starts. Older buckets may be pruned."""
     complete_at: float | None = None
     """When the columns were last measured too; a budget can put them off."""
     judged_until: int | None = None

@@ -43,6 +43,7 @@ def merge(measured: Measured, as_of: float, oldest_open: float, *, compare: bool
             state.rewritten_before = int(until) if measured.rewrites else None
         maturing.keep_first_sight(state, stored, values, seen, measured.complete)
     measured.values = values
+    state.needed_since = int(buckets.edges[0])
     state.measured_at, state.parts = as_of, watch.source.table.parts
     state.complete_at = state.complete_at if measured.collected.put_off else as_of
 

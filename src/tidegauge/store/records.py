@@ -91,7 +91,7 @@ def record(
         "retired": state.retired,
         "put_off": state.put_off,
     }
-    with store.transaction() as connection:
+    with store.transaction(one_table=True) as connection:
         if (table_id := memory.id) is None:
             new = connection.execute(tables.insert().returning(tables.c.id), row | key._asdict())
             table_id = new.scalar_one()
