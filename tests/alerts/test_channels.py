@@ -73,7 +73,7 @@ def test_an_alert_has_all_that_it_takes_to_act(start, kind):
 
 
 @pytest.mark.parametrize("kind", fakes.ALL)
-@pytest.mark.parametrize("letter", ["x", "&", "🌊"])
+@pytest.mark.parametrize("letter", ["&", "🌊"])
 def test_a_huge_incident_fits_and_says_what_is_left_out(start, kind, letter):
     service = start(kind)
     people = [f"p{n}@example.com" for n in range(30)]

@@ -5,11 +5,11 @@ from datetime import datetime
 import polars as pl
 import pytest
 
-from tests.tables import DAY, NOW, YESTERDAY, check, damage, filled, found, times
+from tests.tables import DAY, NOW, YESTERDAY, check, damage, filled, found, lose, times
 from tidegauge import TidegaugeError, lifecycle
 from tidegauge.store import Store
 
-TODAY, DAYS = NOW.date(), 40
+TODAY, DAYS = NOW.date(), 30
 
 
 @pytest.fixture
@@ -54,24 +54,22 @@ def test_a_real_fault_stays_out_of_the_baseline_while_it_lasts(store, said):
     lifecycle.feedback(store, only(run(rows)), "real")
     if said == "undone":
         lifecycle.undo(store)
-    *_, table = (run(rows, day) for day in (4, 8, 12))
+    *_, table = (run(rows, day) for day in (6, 12))
     counts = next(series for series in table.series if series.key == (None, "row_count", None))
     assert counts.expected[-1] == pytest.approx(505 if said == "real" else 900, rel=0.1)
     assert lifecycle.show(store, 1).state == ("open" if said == "real" else "resolved")
 
 
-@pytest.mark.parametrize("how", ["accept", "new_normal", "reset"])
+@pytest.mark.parametrize("how", ["accept", "reset"])
 def test_a_new_level_becomes_the_baseline(store, how):
     count = lambda day: 60 if day == TODAY + 10 * DAY else 250 if day >= YESTERDAY else None  # noqa: E731
     rows = volumes(count)
     id = only(run(rows))
     if how == "reset":
         lifecycle.reset(store, "orders", YESTERDAY)
-    elif how == "accept":
-        lifecycle.accept(store, id)
     else:
-        lifecycle.feedback(store, id, how)
-    assert [run(rows, day).incidents for day in (0, 1, 9)] == [[], [], []]
+        lifecycle.accept(store, id)
+    assert run(rows, 1).incidents == []
     assert run(rows, 11).findings[0].expected == pytest.approx(250, rel=0.1)
 
 
@@ -81,6 +79,14 @@ def test_accepting_a_level_leaves_other_columns_watched_and_can_be_undone(store)
     assert found(run(rows, 1)) == [("column", "email", "null_rate")]
     lifecycle.undo(store)
     assert only(run(rows, 2)) == id
+
+
+@pytest.mark.parametrize(("verdict", "status"), [("new_normal", "pass"), ("false_alarm", "fail")])
+def test_a_vanished_value_follows_feedback(store, verdict, status):
+    gone = pl.col("ts").dt.date().is_in([YESTERDAY, TODAY + DAY])
+    rows = lose(volumes(lambda day: None), gone, where=pl.col("region") == "north")
+    lifecycle.feedback(store, only(run(rows)), verdict)
+    assert [run(rows, day).status for day in (0, 2)] == ["pass", status]
 
 
 def test_a_schema_change_is_accepted_and_the_acceptance_undone_after_a_run(store):

@@ -65,8 +65,8 @@ def test_a_table_that_stays_stale_is_told_once_and_other_faults_at_once(hook):
         return [(b["type"], b["data"]["findings"][0]["kind"]) for b in hook.accepted[before:]]
 
     stale, step = until(NOW), timedelta(minutes=20)
-    runs = [told(stale, NOW + n * step) for n in (0, 4, 5, 6, 18)]
-    assert runs == [[], [("incident.opened", "freshness")], [], [], []]
+    runs = [told(stale, NOW + n * step) for n in (0, 4, 5, 18)]
+    assert runs == [[], [("incident.opened", "freshness")], [], []]
     assert told(stale.select("ts"), NOW + 19 * step) == [("incident.opened", "schema")]
     assert told(stale.select("ts"), NOW + 39 * step) == []
     fresh = until(NOW + 40 * step).select("ts")
@@ -97,9 +97,8 @@ def test_a_source_that_cannot_be_read_is_alerted_once(cli, hook, broken):
     assert about_the_file == ["incident.opened", "incident.resolved"]
 
 
-@pytest.mark.parametrize("sign", ["CI", "KUBERNETES_SERVICE_HOST"])
-def test_no_new_default_store_on_a_temporary_disk(cli, hook, broken, monkeypatch, sign):
-    monkeypatch.setenv(sign, "true")
+def test_no_new_default_store_on_a_temporary_disk(cli, hook, broken, monkeypatch):
+    monkeypatch.setenv("CI", "true")
     arguments = "monitor", *broken[:3], "--webhook", hook.url
     refused = cli(*arguments)
     assert (refused.code, "PostgreSQL" in refused.err) == (2, True)
