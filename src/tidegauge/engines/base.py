@@ -119,8 +119,9 @@ class Engine(ABC):
         """Rewrites, in place, what neither transpiling nor `functions` can express."""
         return
 
-    def render(self, tree: Sql, *, pretty: bool = False) -> str:
-        root = exp.Paren(this=tree.copy())
+    def render(self, tree: Sql, *, pretty: bool = False, copy: bool = True) -> str:
+        """Without `copy`, the tree is used up."""
+        root = exp.Paren(this=tree.copy() if copy else tree)
         self.adapt(root)
         for call in reversed(list(root.find_all(exp.Anonymous))):
             if native := self.functions.get(call.name):

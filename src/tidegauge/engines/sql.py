@@ -1,6 +1,7 @@
 """Builds SQL as trees. Names and values only ever enter a query through these."""
 
 from functools import lru_cache
+from typing import Any, cast
 
 import sqlglot
 from sqlglot import exp
@@ -23,19 +24,24 @@ def template(text: str, **values: Sql | str | float) -> Sql:
     Functions named `TG_…` are spelled by the engine; see `Engine.functions`.
     """
 
-    def fill(node: Sql) -> Sql:
-        if not isinstance(node, exp.Placeholder):
+    # Building anew leaves the parser's positions behind, which are most of the cost of a copy.
+    def built(node: Any) -> Any:
+        if type(node) is list:
+            return [built(item) for item in node]
+        if not isinstance(node, Sql):
             return node
+        if not isinstance(node, exp.Placeholder):
+            return type(node)(**{key: built(part) for key, part in node.args.items()})
         value = values[node.name]
-        if not isinstance(value, Sql):
-            return exp.convert(value)
-        return exp.Paren(this=value.copy()) if _is_operation(value) else value.copy()
+        return enclosed(value.copy()) if isinstance(value, Sql) else exp.convert(value)
 
-    return _parsed(text).transform(fill)
+    return cast(Sql, built(_parsed(text)))
 
 
-def _is_operation(node: Sql) -> bool:
-    return isinstance(node, exp.Binary | exp.Predicate | exp.Not | exp.Neg)
+def enclosed(node: Sql) -> Sql:
+    """Safe to use as an operand."""
+    is_operation = isinstance(node, exp.Binary | exp.Predicate | exp.Not | exp.Neg)
+    return exp.Paren(this=node) if is_operation else node
 
 
 def name(identifier: str) -> exp.Identifier:

@@ -7,6 +7,7 @@ import numpy as np
 from sqlglot import exp
 
 from tidegauge.engines.sql import Sql, template
+from tidegauge.engines.tables import Family
 from tidegauge.errors import QueryError
 from tidegauge.measure.buckets import HOUR, Buckets, Floats
 from tidegauge.measure.labels import Labels, count_labels, label_of
@@ -23,7 +24,7 @@ from tidegauge.measure.metrics import (
     Metric,
 )
 from tidegauge.measure.rows import Computed, Subject
-from tidegauge.measure.scan import Measure, Scan
+from tidegauge.measure.scan import Measure, Scan, Scanned
 from tidegauge.measure.traits import Traits
 from tidegauge.measure.usual import row_hash
 from tidegauge.measure.watch import Monitor, Watch
@@ -31,6 +32,7 @@ from tidegauge.results import Segment, SeriesKey
 
 FIRST_ARRIVAL, LAST_ARRIVAL = SeriesKey(None, "first_arrival"), SeriesKey(None, "last_arrival")
 POOLED = "pooled_rows"
+_FEW_ROWS = 200_000
 Known = dict[str, set[str]]
 
 
@@ -42,6 +44,11 @@ class Collected:
     """The splits that were counted: a value with no count here has no rows."""
     distinct: dict[str, float] = field(default_factory=dict)
     put_off: bool = False
+
+    def take(self, scanned: Scanned) -> None:
+        """The first scan's rows stand, as a later one may be of a sample."""
+        self.values = scanned.values | {ROWS: scanned.rows} | self.values
+        self.errors |= scanned.errors
 
 
 @dataclass
@@ -55,31 +62,46 @@ class Collector:
     def collect(self, buckets: Buckets, known: Known) -> Collected:
         watch, found = self.watch, Collected()
         splits = {s.name: s for m in self.monitors if (s := _split_of(m))}
+        hourly = watch.arrivals.counts if watch.arrivals else np.array([np.inf])
+        small = hourly.max(initial=0) * len(hourly) < _FEW_ROWS
         exact, sampled = self._arrival_measures(), list[Measure]()
         for monitor in self.monitors:
             by_labels = monitor.metric.reducer is DISTINCT and monitor.column in splits
             if monitor.subject and monitor.metric.reducer and not (monitor.split or by_labels):
-                # Numbering copies holds every row, so it keeps out of the wide scan.
-                apart = self.is_sampled(monitor) or monitor.metric is DUPLICATE_ROWS
+                # Numbering copies holds every row, so it keeps out of a large, wide scan.
+                apart = self.is_sampled(monitor) or (monitor.metric is DUPLICATE_ROWS and not small)
                 (sampled if apart else exact).append(self._measure(monitor))
 
         def put_off() -> bool:
             found.put_off = found.put_off or watch.source.engine.over_budget()
             return found.put_off
 
-        scans = [(Scan(watch.source, buckets, self.as_of), exact)]
-        if sampled and (whole := row_hash(watch)):
-            only: Sql | None = template(":hash % :n = 0", hash=whole.sql, n=self.one_row_in)
-            only = only if self.one_row_in > 1 else None
-            scans.append((Scan(watch.source, buckets, self.as_of, only), sampled))
-        for scan, measures in scans:
-            if measures is exact or not put_off():
-                scanned = scan.run(measures, watch.settings.batch_size, put_off)
-                found.values = scanned.values | {ROWS: scanned.rows} | found.values
-                found.errors |= scanned.errors
+        def scan(measures: list[Measure], only: Sql | None = None) -> Scanned:
+            whole = Scan(watch.source, buckets, self.as_of, only)
+            return whole.run(measures, watch.settings.batch_size, put_off)
+
+        def scan_sample() -> Scanned | None:
+            return scan(sampled, self._in_sample()) if sampled and not put_off() else None
+
+        beside = self.one_row_in > 1 and watch.source.preview is None
+        sample = watch.source.engine.alongside(scan_sample) if beside else scan_sample
+        found.take(scan(exact))
         if splits and not put_off():
             self._count(list(splits.values()), buckets, known, found)
+        if scanned := sample():
+            found.take(scanned)
         return found
+
+    def _in_sample(self) -> Sql | None:
+        """Picks rows by their values, so that copies stay together."""
+        if self.one_row_in == 1 or (whole := row_hash(self.watch)) is None:
+            return None
+        time = self.watch.source.time and self.watch.source.time.column
+        columns = sorted(self.watch.source.table.columns, key=lambda c: c.family == Family.TEXT)
+        keys = [c for c in columns if c != time and (t := self.traits.get(c.name)) and t.unique]
+        # With a key beside the time, either can break and the sample is still a fair one.
+        key = template("TG_HASH(:t, :k)", t=time.sql, k=keys[0].sql) if time and keys else whole.sql
+        return template(":hash % :n = 0", hash=key, n=self.one_row_in)
 
     def is_sampled(self, monitor: Monitor) -> bool:
         reducer = monitor.metric.reducer

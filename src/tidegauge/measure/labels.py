@@ -80,7 +80,7 @@ def count_labels(
     for first in range(0, len(splits), _PER_QUERY):
         batch = splits[first : first + _PER_QUERY]
         familiar = [
-            exp.and_(exp.column("tg_split").eq(n), exp.column("tg_label").isin(*sorted(values)))
+            exp.and_(exp.column("tg_split").eq(n), _is_among(sorted(values)), copy=False)
             for n, split in enumerate(batch)
             if (values := known.get(split.name))
         ]
@@ -113,6 +113,10 @@ def count_labels(
                 labels.sums[label][:, at] = total, count
         found |= {split.name: labels for split, labels in zip(batch, results, strict=True)}
     return found
+
+
+def _is_among(labels: list[str]) -> Sql:
+    return exp.In(this=exp.column("tg_label"), expressions=list(map(exp.Literal.string, labels)))
 
 
 def _counts(

@@ -7,7 +7,7 @@ from typing import Any
 from sqlglot import exp
 
 from tidegauge.engines.base import Engine, Row
-from tidegauge.engines.sql import Sql, name, template
+from tidegauge.engines.sql import Sql, enclosed, name, template
 from tidegauge.engines.tables import Column, Family, Table
 from tidegauge.measure.buckets import Buckets
 from tidegauge.measure.times import TimeColumn
@@ -44,8 +44,9 @@ class Rows:
     """On a dry run, collects the SQL in place of running it."""
 
     def query(self, query: Sql) -> list[Row]:
+        """Uses the tree up."""
         if self.preview is None:
-            return self.engine.query(query)
+            return self.engine.fetch(self.engine.render(query, copy=False))
         cost = self.engine.estimate(query)
         self.preview.append(self.engine.render(query, pretty=True) + (f"\n-- {cost}" * bool(cost)))
         return []
@@ -101,10 +102,11 @@ class Inputs:
         self.engine = engine
         self.items: list[Sql] = []
         self._aliases: dict[tuple[Subject, str], str] = {}
+        self._spelled: dict[Subject, str] = {}
 
     def add(self, sql: Sql, alias: str | None = None) -> str:
         alias = alias or f"tg_{len(self.items)}"
-        self.items.append(exp.Alias(this=sql.copy(), alias=exp.to_identifier(alias)))
+        self.items.append(exp.Alias(this=sql.copy(), alias=exp.Identifier(this=alias)))
         return alias
 
     def fill(self, text: str, subject: Subject, cut: float = 0) -> str:
@@ -114,14 +116,21 @@ class Inputs:
             if match[1] == "cut":
                 return f"({float(cut)!r})"
             if (key := (subject, match[1])) not in self._aliases:
-                sql = template(_inputs(subject.family)[match[1]], x=subject.sql)
-                self._aliases[key] = self.add(sql)
+                self._aliases[key] = f"tg_{len(self.items)}"
+                sql = self._native(_inputs(subject.family)[match[1]])
+                sql = sql.replace("tg_x", self._spelling(subject))
+                self.items.append(exp.Var(this=f"{sql} AS {self._aliases[key]}"))
             return self._aliases[key]
 
         return _INPUT.sub(alias, self._native(text))
 
+    def _spelling(self, subject: Subject) -> str:
+        if subject not in self._spelled:
+            self._spelled[subject] = self.engine.render(enclosed(subject.sql.copy()), copy=False)
+        return self._spelled[subject]
+
     def _native(self, text: str) -> str:
         if (key := (type(self.engine), text)) not in _RENDERED:
-            markers = {part: exp.column(f"tg_{part}") for part in _PARTS}
+            markers = {part: exp.column(f"tg_{part}") for part in (*_PARTS, "x")}
             _RENDERED[key] = self.engine.render(template(text, **markers))
         return _RENDERED[key]

@@ -135,7 +135,7 @@ class Scan:
             return [self.source.engine.render(subject.sql)]
         of = metric.of
         if (n := measure.one_value_in) > 1:
-            of = f"CASE WHEN {of} IS NOT NULL AND TG_HASH({of}) % {n} = 0 THEN {of} END"
+            of = f"CASE WHEN TG_HASH({of}) % {n} = 0 THEN {of} END"
         return [inputs.fill(a.format(of), subject, metric.cut) for a in metric.reducer.aggregates]
 
     def _passed_through(self, measures: list[Measure]) -> list[Sql]:

@@ -37,6 +37,8 @@ class Traits:
     cuts: list[float] = field(default_factory=list)
     settled: bool = False
     """Enough values were seen not to look again."""
+    unique: bool = False
+    """Nearly every one of many rows has a value of its own."""
 
     @property
     def many(self) -> bool:
@@ -67,6 +69,7 @@ def _traits(column: Column, rows: float, facts: dict[str, float]) -> Traits:
     present, distinct = rows - facts.get("null_count", 0), int(facts.get("distinct_count", 0))
     few = 0 < distinct <= min(MOST_CATEGORIES, present / 10)
     traits = Traits(column.type, "other", distinct=distinct, settled=present >= 500)
+    traits.unique = traits.many and distinct >= 0.9 * rows
     if column.family == Family.BOOLEAN:
         traits.role, traits.labelled, traits.settled = "category", True, True
     elif column.family == Family.TEXT:
