@@ -60,6 +60,12 @@ def test_a_real_fault_stays_out_of_the_baseline_while_it_lasts(store, said):
     assert lifecycle.show(store, 1).state == ("open" if said == "real" else "resolved")
 
 
+def test_a_real_fault_still_recovers(store):
+    rows = volumes({YESTERDAY: 100, TODAY: 100}.get)
+    lifecycle.feedback(store, only(run(rows)), "real")
+    assert [incident.resolution for incident in run(rows, 4).incidents] == ["recovered"]
+
+
 @pytest.mark.parametrize("how", ["accept", "reset"])
 def test_a_new_level_becomes_the_baseline(store, how):
     count = lambda day: 60 if day == TODAY + 10 * DAY else 250 if day >= YESTERDAY else None  # noqa: E731

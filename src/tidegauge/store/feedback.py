@@ -75,8 +75,10 @@ def load_actions(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> l
     return [Action(**{**row, "lessons": _read(row["lessons"])}) for row in rows.mappings()]
 
 
+_NO_END = 2**62
 _TAUGHT = (
-    sa.select(actions.c.kind, actions.c.lessons, incidents.c.bucket, tables.c.timezone)
+    sa.select(actions.c.kind, actions.c.lessons, tables.c.timezone)
+    .add_columns(incidents.c.state, incidents.c.bucket)
     .join_from(actions, tables)
     .outerjoin(incidents, incidents.c.id == actions.c.incident_id)
     .where(actions.c.table_id == sa.bindparam("table"), actions.c.undone_at.is_(None))
@@ -89,7 +91,8 @@ def lessons(connection: sa.Connection, table_id: int) -> list[Lesson]:
         for lesson in _read(row.lessons):
             # A real fault stays out of the baseline for as long as its incident goes on.
             if row.kind == "real" and row.bucket:
-                lesson = lesson._replace(last=max(lesson.last, epoch(row.bucket, row.timezone)))
+                end = _NO_END if row.state == "open" else epoch(row.bucket, row.timezone)
+                lesson = lesson._replace(last=max(lesson.last, end))
             found.append(lesson)
     return found
 
