@@ -151,7 +151,7 @@ def _refuse_temporary_disk(location: str) -> None:
     if (sign := next(signs, None)) and not Store.exists(location):
         raise TidegaugeError(
             f"{sign} is set, so this disk is temporary: a new store at {location} would be lost, "
-            "and every run would send its alerts again. Give --store a PostgreSQL URL, or a folder "
-            "on a persistent volume or in a restored cache. If this disk lasts, --store "
-            f"{location} says so."
+            "and every run would send its alerts again. Give --store a PostgreSQL or s3:// URL, "
+            "or a folder on a persistent volume or in a restored cache. If this disk lasts, "
+            f"--store {location} says so."
         )

@@ -1,5 +1,6 @@
 """Which waiting alerts go out as one message."""
 
+import hashlib
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -7,7 +8,7 @@ from typing import TypeVar
 from tidegauge.alerts.compose import Composer
 from tidegauge.alerts.message import Message
 from tidegauge.alerts.routing import Destination
-from tidegauge.store.outbox import Entry, Topic, new_id
+from tidegauge.store.outbox import Entry, Topic
 
 T = TypeVar("T")
 
@@ -16,6 +17,12 @@ T = TypeVar("T")
 class Batch:
     id: str
     entries: list[Entry]
+
+    @classmethod
+    def of(cls, entries: list[Entry]) -> "Batch":
+        """The same entries get the same id, even where a kill lost the record of their try."""
+        ids = "".join(entry.id for entry in entries)
+        return cls(hashlib.sha256(ids.encode()).hexdigest()[:32], entries)
 
     @property
     def topics(self) -> list[Topic]:
@@ -47,11 +54,11 @@ def untried(entries: Iterable[Entry], destination: Destination) -> list[Batch]:
     others = [[entry] for entry in fresh if not entry.topic]
     if len(groups) >= destination.summary_from:
         groups = [alerts]
-    batches = [Batch(new_id(), group) for group in groups + others]
+    batches = [Batch.of(group) for group in groups + others]
     # What follows an opening belongs on that opening's ticket.
     opening = {topic.id: batch.id for batch in batches for topic in batch.topics}
     tickets = _grouped(later, lambda e: e.topic and (e.topic.thread or opening.get(e.topic.id)))
-    return batches + [Batch(new_id(), group) for group in tickets]
+    return batches + [Batch.of(group) for group in tickets]
 
 
 def _topic(entry: Entry) -> str | None:

@@ -51,6 +51,7 @@ class Dispatcher:
                 else:
                     outboxes[key].entries += entries
                 jobs.append(Courier(destination, outboxes[key], composer, charts))
+            store.save()  # A store in a bucket must hold the outbox before anything goes.
             return _at_once(Courier.deliver if send else Courier.preview, jobs)
 
     def _problems(
