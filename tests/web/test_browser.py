@@ -137,7 +137,7 @@ def test_a_policy_is_backtested_saved_paused_and_deleted(shop, serve, page, expe
     page.get_by_role("button", name="Continue").click()
     page.get_by_label("platform").check()
     page.get_by_label("Sensitivity").select_option("high")
-    page.get_by_label("Schedule").fill("0 7 * * *")
+    page.get_by_label("Reminders").fill("24h")
     look(page, "policy-edit")
     page.get_by_role("button", name="Backtest and review").click()
     expect(page.locator(".trial")).to_contain_text("platform = ios")
@@ -155,6 +155,27 @@ def test_a_policy_is_backtested_saved_paused_and_deleted(shop, serve, page, expe
     page.get_by_role("button", name="Delete").click()
     expect(page.get_by_role("link", name="Add a policy")).to_be_visible()
     assert (shop / "tidegauge.yml").read_text() == CONFIG
+
+
+def test_a_new_schedule_runs_and_a_broken_config_is_told(shop, serve, page, expect):
+    def reload_until(text):
+        for _ in range(300):
+            page.reload()
+            if text in page.get_by_role("main").inner_text():
+                return
+            page.wait_for_timeout(400)
+        raise AssertionError(f"the page never said {text}")
+
+    quiet = CONFIG.partition("alerts:")[0]
+    (shop / "tidegauge.yml").write_text(quiet)
+    page.goto(serve())
+    (shop / "tidegauge.yml").write_text(quiet + "schedule: 1h\n")
+    reload_until("No new rows")
+    page.get_by_role("link", name="Policies").click()
+    expect(page.get_by_text("2 scheduled tables")).to_be_visible()
+    look(page, "schedules")
+    (shop / "tidegauge.yml").write_text(quiet + "schedule: sometimes\n")
+    reload_until("its last good version is being run")
 
 
 def test_signing_in_to_an_empty_store(serve, page, expect):

@@ -46,6 +46,7 @@ def test_every_setting_is_saved_and_removed_again(shop, client):
         ({"min_history": "1"}, "min_history"),
         ({"success": "50", "warning": "90"}, "warning is above success"),
         ({"remind": "often"}, "does not say when to remind"),
+        ({"schedule": "61 7 * * *"}, "is not a schedule"),
         ({"channel": "${HOME}"}, "Variables"),
     ],
 )

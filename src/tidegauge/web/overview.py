@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Request
 from starlette.responses import HTMLResponse, Response
 
 from tidegauge.render.stored import stored_report
+from tidegauge.scheduling import Status
 from tidegauge.store import browse
 from tidegauge.store.browse import TableFilter, TableSummary
 from tidegauge.web.site import Here, PageNumber, answer, page
@@ -40,6 +41,7 @@ def overview(request: Request, site: Here, wanted: Filtered, p: PageNumber = 1) 
             owners=sorted({owner for table in tables for owner in table.owners}),
             tags=sorted({tag for table in tables for tag in table.tags}),
             now=datetime.now(UTC),
+            schedule=site.schedule,
             wanted=wanted,
             filtered=wanted != TableFilter(),
             tables=shown,
@@ -56,6 +58,12 @@ def download_report(site: Here) -> Response:
     text = stored_report(site.store, environment=site.chosen_environment)
     attachment = {"Content-Disposition": 'attachment; filename="tidegauge-report.html"'}
     return HTMLResponse(text.encode(errors="backslashreplace"), headers=attachment)
+
+
+@api.get("/schedule", response_model=Status | None)
+def show_schedule(site: Here) -> Response:
+    """Each scheduled table's last and next run. Null where this server runs no schedules."""
+    return answer(site.schedule)
 
 
 @api.get("/tables", response_model=list[TableSummary])

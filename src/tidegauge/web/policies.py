@@ -16,6 +16,7 @@ from tidegauge.config.policies import TablePolicy, with_changes
 from tidegauge.config.project import Config, matches
 from tidegauge.errors import TidegaugeError, redact
 from tidegauge.measure.metrics import METRICS
+from tidegauge.scheduling import parse_schedule
 from tidegauge.store import browse
 from tidegauge.web import work
 from tidegauge.web.jobs import Job
@@ -49,7 +50,7 @@ def policies_page(request: Request, site: Here, search: str = "", p: PageNumber 
         text = site.config_text()
         general = _with_patterns_only(text.config)
     except TidegaugeError as error:
-        return page(request, "policies.html", text=None, reason=str(error))
+        return page(request, "policies.html", text=None, reason=str(error), schedule=None)
     names = [name for name in text.entries if search.casefold() in name.casefold()]
     shown = names[(p - 1) * _PAGE : p * _PAGE]
     return page(
@@ -60,7 +61,7 @@ def policies_page(request: Request, site: Here, search: str = "", p: PageNumber 
         policies={n: TablePolicy.of(text.entries[n]) for n in shown},
         inherited={name: _inherited(general, name) for name in shown},
         paging=(p, _PAGE, len(names)),
-        schedule=site.scheduler and site.scheduler.status(),
+        schedule=site.schedule,
     )
 
 
@@ -182,6 +183,8 @@ def _current(site: Site, version: str) -> ConfigText:
 def _changed(site: Site, proposal: Proposal) -> tuple[ConfigText, dict[str, Any], Config]:
     if not proposal.table.strip():
         raise HTTPException(400, "Name a table or a pattern.")
+    if proposal.settings.schedule:
+        parse_schedule(proposal.settings.schedule)
     text = _current(site, proposal.version)
     changes = proposal.settings.changes(text.entries.get(proposal.table, {}))
     return text, changes, with_changes(text.config, proposal.table, changes)

@@ -14,6 +14,7 @@ from tidegauge.api import store_location
 from tidegauge.config.edit import ConfigText
 from tidegauge.config.load import find_config
 from tidegauge.errors import TidegaugeError
+from tidegauge.scheduling import Scheduler
 from tidegauge.store import Store
 from tidegauge.web.app import create_app
 from tidegauge.web.guard import Access
@@ -38,7 +39,9 @@ def serve(
     file = config or (None if target else find_config())
     text = ConfigText.read(file) if file else None
     location = store_location(text.config if text else None, store)
-    names = [host, *hosts]
+    names, scheduler = [host, *hosts], None
+    if file and schedule:
+        scheduler = Scheduler(file, location, target=target, environment=environment)
     if text:
         names.append(urlsplit(text.config.app_url or "").hostname or host)
         if "environment" in text.config.model_fields_set:
@@ -48,10 +51,13 @@ def serve(
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
         opened = stack.enter_context(Store(location, create=store is None or bool(file or target)))
-        site = Site(opened, location, file, target, environment, _text=text)
+        site = Site(opened, location, file, target, environment, scheduler, _text=text)
         stack.callback(site.jobs.stop)
         app = create_app(site, accesses, [name.lower() for name in names])
         warm_up(site)
+        if scheduler:
+            scheduler.start()
+            stack.callback(scheduler.stop)
         shown = "localhost" if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
         link = f"http://{shown}:{listener.getsockname()[1]}/"
         ready(link if given else f"{link}?token={quote(accesses[0].token)}")

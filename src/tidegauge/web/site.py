@@ -21,6 +21,7 @@ from tidegauge.errors import TidegaugeError
 from tidegauge.render import charts, pages
 from tidegauge.render.figures import Figures
 from tidegauge.results import plain
+from tidegauge.scheduling import Scheduler, Status
 from tidegauge.store import Store, browse
 from tidegauge.web.jobs import Jobs
 
@@ -41,7 +42,7 @@ class Site:
     config_file: Path | None = None
     target: str | None = field(default=None, repr=False)
     chosen_environment: str | None = None
-    scheduler: Any = None
+    scheduler: Scheduler | None = None
     jobs: Jobs = field(default_factory=Jobs)
     _text: ConfigText | None = None
     _reading: threading.Lock = field(default_factory=threading.Lock)
@@ -49,6 +50,10 @@ class Site:
     @property
     def can_check(self) -> bool:
         return bool(self.config_file or self.target)
+
+    @property
+    def schedule(self) -> Status | None:
+        return self.scheduler.status() if self.scheduler else None
 
     def environment(self, connection: Connection) -> str:
         return self.chosen_environment or next(iter(browse.environments(connection)), "default")

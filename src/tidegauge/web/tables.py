@@ -43,6 +43,7 @@ def table_page(request: Request, site: Here, table_id: Id, job: str = "") -> HTM
     with site.store.reading() as connection:
         table, shown = _details(connection, table_id)
         table.series = load_series(connection, table_id)
+    scheduled = status.tables if (status := site.schedule) else []
     figures, subject = Figures(), f"check {table_id}"
     numbers = [figures.add(series, _address(table_id, series)) for series in table.series]
     return page(
@@ -52,6 +53,7 @@ def table_page(request: Request, site: Here, table_id: Id, job: str = "") -> HTM
         table=table,
         figures=figures,
         numbers=numbers,
+        scheduled=next((one for one in scheduled if one.name == table.name), None),
         can_check=site.can_check,
         has_config=bool(site.config_file),
         job=site.jobs.running(subject) or site.jobs.find(job, subject),
