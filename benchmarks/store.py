@@ -1,7 +1,7 @@
 """The store's size for a year of 1,000 tables, each checked once a day.
 
 Three tables go through the real code: a first run over 180 days, and then daily runs. From SQLite's
-own page counts, what grows with buckets or runs is scaled to a year, and everything to 1,000 tables.
+own page counts, what grows with buckets or runs is scaled to a year, and all of it to 1,000 tables.
 """
 
 import sqlite3

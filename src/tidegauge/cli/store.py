@@ -98,7 +98,7 @@ def _describe(summary: "Summary") -> list[str]:
     return [
         summary.location,
         f"  {wording.number(summary.bytes / 1e6)} MB, format {summary.format}",
-        f"  {wording.count(summary.tables, 'table')} with {wording.count(summary.buckets, 'bucket')}",
+        f"  {wording.count(summary.tables, 'table')}, {wording.count(summary.buckets, 'bucket')}",
         f"  {wording.count(summary.runs, 'run')}{span or ''}",
         f"  {wording.count(summary.incidents, 'incident')}, {summary.open_incidents:,} open",
         f"  Environments: {', '.join(summary.environments) or 'none'}",

@@ -12,8 +12,8 @@ from sqlalchemy import ColumnElement, Connection, Text, bindparam, case, cast, f
 
 from tidegauge.config.project import matches
 from tidegauge.config.values import seconds_in
-from tidegauge.measure.metrics import METRICS, VALUE_SHARE
 from tidegauge.measure.memory import ROWS
+from tidegauge.measure.metrics import METRICS, VALUE_SHARE
 from tidegauge.results import (
     SEVERITIES,
     STATUSES,
