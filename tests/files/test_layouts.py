@@ -140,7 +140,71 @@ def test_each_sheet_is_a_table(tmp_path):
         read_frame(path)
 
 
+def test_a_sheets_errors_are_strays_however_many(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "b.xlsx") as book:
+        book.add_worksheet("Cover").write_formula("A1", "=1/0", None, "#REF!")
+        sheet = book.add_worksheet("Rates & more")
+        sheet.write_row("C3", ["n", "rate", "broken"])
+        for n in range(1, 5):
+            sheet.write(n + 2, 2, n)
+            sheet.write_formula(n + 2, 3, "=1/0", None, "#DIV/0!" if n > 1 else 0.5)
+            sheet.write_formula(n + 2, 4, "=A0", None, "#REF!")
+    frame = read_frame(tmp_path / "b.xlsx", notes=(notes := []))
+    assert frame["rate"].to_list() == [0.5, None, None, None]
+    assert "In rate, 3 values are not a number, the first in row 2 " in " ".join(notes)
+    assert "In broken, 4 values " in " ".join(notes)
+
+
+def test_formulas_that_were_never_calculated_are_told(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "b.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["n", 1, 2])
+        sheet.write_column("B1", ["double", 2])
+        sheet.write_formula("B3", "=A3*2", None, "")
+    read_frame(tmp_path / "b.xlsx", notes=(notes := []))
+    assert "1 formula with no saved result, the first in B3" in notes[0]
+
+
+def test_a_sheets_numbers_are_never_taken_for_thousands(tmp_path):
+    numbers = [1, 2, 3, 1.234, 2.345, 3.456, 4.567, 5.678]
+    path = workbook(tmp_path / "b.xlsx", S=["ab", *((n, "1.234") for n in numbers)])
+    frame = read_frame(path, FileOptions(decimal=","))
+    assert (frame["a"].to_list(), frame["b"][0]) == (numbers, 1234)
+
+
+DAYS = "day;shop;amount\n" + "".join(f"2026-02-0{n};a;1.00{n},5\n" for n in range(1, 5))
+
+
+@pytest.mark.parametrize("row", [";;4.012,0", "Yht.;;4.012", ";all shops;4012\n;;\n\nSource: us"])
+def test_totals_with_no_known_label_are_known_by_their_sum(tmp_path, row):
+    table, notes = read(tmp_path, f"{DAYS}{row}\n")
+    assert table == read(tmp_path, DAYS)[0]
+    assert "holds totals" in notes
+
+
+NAMES = {
+    "cp1250": "Łódź, Gdańsk, Świętokrzyska, Wrocław",
+    "cp1251": "Москва, Санкт-Петербург",
+    "cp1252": "São Paulo, Tromsø, Genève, España",
+    "cp1253": "Αθήνα, Θεσσαλονίκη",
+    "cp1254": "İstanbul, Eskişehir, Muğla, Çağlayan",
+    "cp1257": "Šiauliai, Panevėžys, Klaipėda, Marijampolė",
+    "gb18030": "北京市, 上海市, 广州的订单",
+}
+
+
+@pytest.mark.parametrize("encoding", NAMES)
+def test_a_code_page_is_found_by_its_words(tmp_path, encoding):
+    names = NAMES[encoding].split(", ")
+    content = "n,city\n" + "".join(f"1,{name}\n" for name in names)
+    assert read(tmp_path, content.encode(encoding))[0]["city"] == names
+
+
 KEPT = {
+    "a last row with no date": (DAYS + ";;4.000\n", {"shop": [*"aaaa", None]}),
+    "an outlier that equals the sum": ("a,b\n" + "x,1\n" * 5 + "x,5\n", {"b": [1] * 5 + [5]}),
+    "an id that equals the sum": ("a,b\n1,x\n2,y\n3,\n", {"a": [1, 2, 3]}),
+    "no-break spaces in cp1252": ("a;b\n1\xa0234;£5\n".encode("cp1252"), {"a": [1234], "b": [5]}),
     "a category called Total": ("a,b\nTotal,1\nx,2\nTotal,3\n", {"b": [1, 2, 3]}),
     "a firm called Total": ("a,b,c\nShell,NL,1\nTotal,FR,3\n", {"c": [1, 3]}),
     "a last row with one cell": ("a,b\nann,1\nbob,\n", {"a": ["ann", "bob"]}),
@@ -182,6 +246,7 @@ REFUSED = {
     "not xlsx": ("t.xlsx", CLEAN, "not an xlsx workbook"),
     "binary": ("t.csv", bytes(range(256)) * 9, "not CSV"),
     "two encodings": ("t.csv", (CLEAN + BODY).encode() + b",\xff,1\n", "in one encoding"),
+    "too few accents to tell": ("t.csv", "a\nMichał\n".encode("cp1250"), "--encoding"),
     "too wide": ("t.csv", "a," * limits.COLUMNS + "a\n", "limit is 20,000"),
     "long line": ("t.csv", "a" * (limits.LINE_BYTES + 1), "more than 16 MB"),
 }

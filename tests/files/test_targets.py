@@ -205,7 +205,7 @@ import sys
 from tests.files.helpers import DuckDB, opened
 with opened({str(write(tmp_path / "t.csv", ROW))!r}) as engine:
     engine.describe("t")
-    print(sorted(sys.modules.keys() & {{"polars", "pandas", "pyarrow", "charset_normalizer"}}))
+    print(sorted(sys.modules.keys() & {{"polars", "pandas", "pyarrow", "chardet"}}))
     print(engine.fetch("SELECT current_setting('enable_progress_bar')"))
     sys.modules["pytz"] = None
     print(engine.fetch("SELECT TIMESTAMPTZ '2026-02-16 01:00:00+01'")[0][0].isoformat())

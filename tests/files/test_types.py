@@ -83,8 +83,9 @@ def test_another_column_settles_an_ambiguous_one(tmp_path):
     assert (table["a"], table["c"]) == ([1234], [date(2026, 2, 1)])
 
 
-def test_a_list_of_ids_does_not_turn_points_into_thousands(tmp_path):
-    assert read(tmp_path, 'kg,ids\n1.234,"1,2"\n')[0]["kg"] == [1.234]
+def test_quoted_commas_may_be_decimals_or_lists_so_they_settle_nothing(tmp_path):
+    with pytest.raises(TidegaugeError, match="--decimal"):
+        read(tmp_path, 'kg,other\n1.234,"1,2"\n')
 
 
 LATE = {

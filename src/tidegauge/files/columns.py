@@ -49,6 +49,8 @@ class _Strays:
     fitting: int = 0
 
     def make_it_text(self, reading: Reading) -> bool:
+        if all(map(spellings.SHEET_ERROR.fullmatch, self.examples)):
+            return False
         rows = self.count + self.fitting
         varied = len(self.examples) > _FEW_WORDS and self.count > rows * _MOST_CODES
         many = self.count > max(1, rows * _MOST_STRAYS) or self.count >= self.fitting
@@ -232,7 +234,8 @@ class Loader:
 
     def _misfits(self, reading: Reading, strays: _Strays) -> str:
         file, row = self._file(strays.first_row)
-        noun, place = _NOUNS[reading.kind], f"row {row} of {file} (not counting the header)"
+        noun = _NOUNS.get(reading.kind, "value")
+        place = f"row {row} of {file} (not counting the header)"
         if strays.count == 1:
             return f"the value in {place} is not a {noun}"
         return f"{strays.count:,} values are not a {noun}, the first in {place}"

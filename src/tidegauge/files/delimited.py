@@ -11,7 +11,8 @@ from typing import Any, TextIO
 from tidegauge.config.files import FileOptions
 from tidegauge.errors import TidegaugeError
 from tidegauge.files import grids, layout, limits
-from tidegauge.files.cells import SAMPLE_ROWS, Cells, Dialect, encoding_of
+from tidegauge.files.cells import SAMPLE_ROWS, Cells, Dialect
+from tidegauge.files.encodings import encoding_of
 from tidegauge.files.layout import Row, extent, filled
 from tidegauge.files.workspace import Workspace
 
@@ -95,7 +96,9 @@ class _Text:
         sample = [row for row in sample if len(row) == len(top.header)]
         # A small file is cheap to read again, should a thin sample mislead.
         step = 1 if others else 1 + len(sample) // 30
-        return grids.cells_of(path, self.file, top, sample[::step], self.separator)
+        cells = grids.cells_of(path, self.file, top, sample[::step], self.separator)
+        cells.last = next(filter(filled, reversed(last or body)), [])
+        return cells
 
     def rewritten(self) -> Cells:
         try:

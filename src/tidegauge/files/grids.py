@@ -90,6 +90,7 @@ def rewritten(rows: Iterator[Row], file: str, options: FileOptions, workspace: W
     if footer:
         count = wording.count(footer, "row")
         cells.notes.append(f"Skipped {count} of totals or notes at the end of {file}.")
+    cells.last = last[-1][1] if last else []
     if short:
         count = wording.count(short, "row")
         cells.notes.append(f"{file} has {count} with too few cells; the rest count as null.")

@@ -7,7 +7,8 @@ from tidegauge.files.spellings import Kind, kind_of
 Row = list[str]
 
 _TOTAL = re.compile(
-    r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|summa|somme|gesamt(?:summe)?|average)"
+    r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|summa|somme|gesamt(?:summe)?|average"
+    r"|suma|razem|celkem|toplam|összesen|yhteensä|i alt|итого|всего|合計|合计|总计|합계)"
     r"(?: général| general| result)?\W*(?:\(.*\))?",
     re.I,
 )

@@ -7,7 +7,7 @@ import duckdb
 
 from tidegauge.config.files import FileOptions
 from tidegauge.errors import TidegaugeError
-from tidegauge.files import delimited, records, workbooks
+from tidegauge.files import delimited, records, totals, workbooks
 from tidegauge.files.cells import Cells
 from tidegauge.files.columns import Loaded, Loader
 from tidegauge.files.parts import EmptyFileError, Part
@@ -84,6 +84,7 @@ class Reader:
         else:
             rewrite = part in self._rewritten
             cells = delimited.read(path, part.name, self.options, self.workspace, rewrite=rewrite)
+        totals.leave_out(cells, part.name, connection)
         for name, value in part.partitions.items():
             if name.casefold() not in map(str.casefold, cells.text):
                 cells.text[name] = literal(value) if value else "NULL::VARCHAR"

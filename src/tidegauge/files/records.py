@@ -12,7 +12,8 @@ import duckdb
 from tidegauge.config.files import FileOptions
 from tidegauge.errors import TidegaugeError
 from tidegauge.files import limits
-from tidegauge.files.cells import SAMPLE_ROWS, Cells, Dialect, distinct_names, encoding_of
+from tidegauge.files.cells import SAMPLE_ROWS, Cells, Dialect, distinct_names
+from tidegauge.files.encodings import encoding_of
 from tidegauge.files.parts import EmptyFileError
 from tidegauge.files.workspace import Workspace, literal, path_literal, quoted
 

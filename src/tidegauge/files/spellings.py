@@ -45,6 +45,8 @@ class Habits:
 MISSING_WORDS = frozenset(
     ["", *"na n/a n.a. #n/a <na> nan nat null (null) none \\n - –".split()]  # noqa: SIM905
 )
+SHEET_ERROR = re.compile(r"#[A-Z][A-Z/0_]+[!?]")
+"""Such as #DIV/0!. It is a stray, but says nothing of its column's type."""
 IS_MISSING = f"lower(trim($x)) IN ({', '.join(map(literal, sorted(MISSING_WORDS)))})"
 TEXT = Reading(Kind.TEXT, "VARCHAR", "$x")
 EMPTY = Reading(Kind.MISSING, "VARCHAR", f"CASE WHEN {IS_MISSING} THEN $x END")
@@ -128,7 +130,7 @@ def kind_of(value: str) -> Kind:
 
 
 def usual_kind(values: Collection[str]) -> Kind:
-    kinds = Counter(map(kind_of, values))
+    kinds = Counter(kind_of(value) for value in values if not SHEET_ERROR.fullmatch(value))
     del kinds[Kind.MISSING]
     if not kinds:
         return Kind.MISSING
@@ -233,7 +235,7 @@ def _likely_decimal(marked: set[str], plain: set[str], habits: Habits) -> str | 
         return elsewhere or ("." if plain else None)
     # A writer that makes 12 of 12.000 would have shortened other decimals too.
     like_thousands = len(plain) > 2 and len(marked) >= _ENOUGH_TO_EXPECT_ZEROS
-    return None if like_thousands or (plain and elsewhere == ",") else "."
+    return None if like_thousands or elsewhere == "," else "."
 
 
 def _time(values: set[str], day_first: bool | None) -> Reading:

@@ -5,18 +5,21 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import reduce
+from functools import cache
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
+from tidegauge import wording
 from tidegauge.config.files import FileOptions
 from tidegauge.errors import TidegaugeError, suggest
-from tidegauge.files import grids, limits
+from tidegauge.files import formulas, grids, limits
 from tidegauge.files.cells import Cells
 from tidegauge.files.layout import Row
 from tidegauge.files.parts import EmptyFileError, Part
 from tidegauge.files.workspace import Workspace
 
+_LIKE_THOUSANDS = r"^-?[1-9]\d?\d?\.\d{3}$"
 _CORNER = re.compile(r'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 
 
@@ -38,8 +41,16 @@ def read(path: Path, part: Part, options: FileOptions, workspace: Workspace) -> 
         if (sheet := names.get(wanted.casefold())) is None:
             hint = suggest(wanted, names.values())
             raise TidegaugeError(f'{part.name} has no sheet "{wanted}". {hint}')
-        rows = _rows(workbook, sheet)
+        with zipfile.ZipFile(path) as archive:
+            failed = formulas.failed(archive, sheet)
+        rows = _rows(workbook, sheet, failed.errors)
     cells = grids.rewritten(rows, part.name, options, workspace)
+    if failed.unsaved:
+        cells.notes.append(
+            f"{part.name} has {wording.count(len(failed.unsaved), 'formula')} with no saved "
+            f"result, the first in {failed.unsaved[0]}; they count as null. Open the workbook in "
+            "a spreadsheet and save it."
+        )
     if len(names) > 1 and not (part.sheet or options.sheet):
         cells.notes.append(f'Read the sheet "{sheet}" of {part.name}; no other shows a table.')
     return cells
@@ -53,7 +64,7 @@ def _opened(path: Path, file: str) -> Iterator[Any]:
         with zipfile.ZipFile(path) as archive:
             _check_size(archive, file, path.stat().st_size)
         yield fastexcel.read_excel(path.read_bytes())
-    except (zipfile.BadZipFile, zlib.error, fastexcel.FastExcelError):
+    except (zipfile.BadZipFile, zlib.error, fastexcel.FastExcelError, ParseError, KeyError):
         raise TidegaugeError(
             f"{file} is not an xlsx workbook, or is damaged or password-protected. "
             "Save it again as xlsx or CSV."
@@ -71,13 +82,11 @@ def _check_size(archive: zipfile.ZipFile, file: str, packed_bytes: int) -> None:
     for name in filter(lambda name: "worksheets/" in name, archive.namelist()):
         with archive.open(name) as sheet:
             corner = _CORNER.search(sheet.read(4096).decode(errors="replace"))
-        if corner:
-            width = reduce(lambda n, letter: n * 26 + ord(letter) - ord("@"), corner[1], 0)
-            if width * int(corner[2]) > limits.SHEET_CELLS:
-                raise TidegaugeError(
-                    f"A sheet of {file} reaches cell {corner[1]}{corner[2]}, past the limit of "
-                    f"{limits.SHEET_CELLS:,} cells. Delete its unused rows and columns."
-                )
+        if corner and formulas.column_number(corner[1]) * int(corner[2]) > limits.SHEET_CELLS:
+            raise TidegaugeError(
+                f"A sheet of {file} reaches cell {corner[1]}{corner[2]}, past the limit of "
+                f"{limits.SHEET_CELLS:,} cells. Delete its unused rows and columns."
+            )
 
 
 def _with_data(workbook: Any) -> list[str]:
@@ -90,13 +99,19 @@ def _with_data(workbook: Any) -> list[str]:
     return tables or [name for name, shape in shapes.items() if min(shape)]
 
 
-def _rows(workbook: Any, sheet: str) -> Iterator[Row]:
+def _rows(workbook: Any, sheet: str, errors: dict[int, dict[int, str]]) -> Iterator[Row]:
     import polars as pl
 
-    def load(dtype: str) -> pl.DataFrame:
-        return pl.DataFrame(workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype))
+    def load(dtype: str) -> Any:
+        return workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
 
-    def cell(text: pl.Expr, number: pl.Expr) -> pl.Expr:
+    @cache
+    def natives() -> pl.DataFrame:
+        """Null where a cell is text, since only numbers can be read as booleans."""
+        return pl.DataFrame(load("boolean"))
+
+    def cell(n: int) -> pl.Expr:
+        text, number = pl.nth(n), pl.nth(n + texts.width)
         # As text, fractions are rounded to nine places and dates gain a time.
         is_rounded = text.str.contains(r"^-?\d+(\.\d+)?$") & (
             text.cast(float, strict=False) != number
@@ -104,9 +119,19 @@ def _rows(workbook: Any, sheet: str) -> Iterator[Row]:
         exact = pl.format("{}", number)
         has_times = text.str.contains(r"^\d{4}-\d\d-\d\d [\d:.]*[1-9]").any()
         dated = text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
-        return pl.when(is_rounded).then(exact).when(has_times).then(text).otherwise(dated)
+        value = pl.when(is_rounded).then(exact).when(has_times).then(text).otherwise(dated)
+        # A fourth decimal keeps the number 1.234 from being taken for thousands.
+        fractions = (column := texts.to_series(n)).str.contains(r"^-?\d+\.\d+$")
+        if fractions.any() and column.filter(fractions).str.contains(_LIKE_THOUSANDS).all():
+            is_number = fractions & natives().to_series(n).is_not_null()
+            value = pl.when(is_number).then(value + "0").otherwise(value)
+        return value.alias(str(n))
 
-    text, numbers = load("string"), load("float")
-    both = pl.DataFrame([*text, *(column.alias(f"n{n}") for n, column in enumerate(numbers))])
-    cells = (cell(pl.nth(n), pl.nth(n + text.width)).alias(str(n)) for n in range(text.width))
-    return map(list, both.select(cells).fill_null("").iter_rows())
+    texts, numbers = pl.DataFrame(loaded := load("string")), pl.DataFrame(load("float"))
+    both = pl.DataFrame([*texts, *(column.alias(f"n{n}") for n, column in enumerate(numbers))])
+    columns = [column.absolute_index + 1 for column in loaded.selected_columns]
+    rows = both.select(map(cell, range(texts.width))).fill_null("").iter_rows()
+    return (
+        list(map(errors[number].get, columns, row)) if number in errors else list(row)
+        for number, row in enumerate(rows, 1)
+    )
