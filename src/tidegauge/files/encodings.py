@@ -19,6 +19,7 @@ _SAVED_ON_WINDOWS = [
 ]
 _WESTERN_ODDS = 2
 """A few accents fit many code pages, and cp1252 is by far the most used."""
+_RARELY_WESTERN = re.compile("[ÐÝÞðýþ]".encode("cp1252"))
 _ONLY_SIGNS = re.compile(rb"(?:[\0-\x7f\x80\x85\x91-\x97\xa0\xb0]|\xa3 ?\d)*+")
 """No-break spaces, quotes, dashes, € and £ before a number, which are no language's."""
 _CLOSE = 0.9
@@ -59,7 +60,8 @@ def _code_page(sample: bytes, file: str) -> str:
         return "cp1252"
     odds = _odds(sample, file)
     best = next(iter(odds))
-    if odds.get("cp1252", 0) * _WESTERN_ODDS >= odds[best]:
+    favour = 1 if _RARELY_WESTERN.search(sample) else _WESTERN_ODDS
+    if odds.get("cp1252", 0) * favour >= odds[best]:
         return "cp1252"
     text = sample.decode(best, "replace")
     rivals = [n for n in odds if sample.decode(n, "replace") != text]
