@@ -20,6 +20,7 @@ from tidegauge.measure.buckets import as_instant
 from tidegauge.measure.moment import instant_in, parse_as_of
 from tidegauge.results import FailOn, Run, TableResult
 from tidegauge.store import Store
+from tidegauge.store.records import mark_monitored
 
 _TEMPORARY_DISKS = (
     *("CI", "GITHUB_ACTIONS", "GITLAB_CI", "TF_BUILD", "CODEBUILD_BUILD_ID"),
@@ -135,6 +136,8 @@ class Monitor:
             checks = [Problem(source, whole_run=True), *map(Problem, run.tables)]
             checks = [check for check in checks if check.is_open or not dry_run]
             result.deliveries = self.dispatcher.dispatch(store, run, checks, send=sends)
+        if store and run.id:
+            mark_monitored(store, run)
         if sends and self.heartbeat and not (result.error or result.failures):
             result.heartbeat_error = self.heartbeat.beat()
         return result

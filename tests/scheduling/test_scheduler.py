@@ -250,7 +250,7 @@ def test_alerts_go_out_once_also_for_what_a_check_by_hand_found(world):
         orders = {"schedule": "1h", "columns": {"id": {"values": [1, 2]}}}
         configure(tables={"orders": orders}, alerts=[hook.route])
         tidegauge.check(store=STORE)
-        assert world.later() == []
+        assert world.later() == [{"orders"}]
         assert len(hook.requests) == 1
         assert world.later(hours=1) == [{"orders"}]
         assert len(hook.requests) == 1

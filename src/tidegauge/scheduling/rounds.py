@@ -104,12 +104,12 @@ class _Choice:
     def _history(self, due: Iterable[datetime]) -> tuple[dict[Key, datetime], dict[Key, datetime]]:
         """When each table was checked, and when its latest run began, if that is recent.
 
-        A run that was cut short sent no alerts, so it does not count.
+        A plain check, or a run that was cut short, sent no alerts, so it does not count.
         """
         key, ours = (tables.c.source, tables.c.name), tables.c.environment == self.environment
         since = min(due, default=datetime.now(UTC))
         recent = select(runs.c.id).where(
-            runs.c.started_at >= since, runs.c.finished_at.is_not(None)
+            runs.c.started_at >= since, runs.c.monitored_at.is_not(None)
         )
         started = (
             select(*key, func.max(runs.c.started_at))

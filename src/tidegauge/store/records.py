@@ -155,6 +155,12 @@ def finish_run(connection: Connection, run: Run) -> None:
     connection.execute(runs.update().where(runs.c.id == run.id), row)
 
 
+def mark_monitored(store: Store, run: Run) -> None:
+    with store.transaction() as connection:
+        row = {"monitored_at": datetime.now(UTC)}
+        connection.execute(runs.update().where(runs.c.id == run.id), row)
+
+
 def load_results(connection: Connection, *where: ColumnElement[bool]) -> list[TableResult]:
     """Each table's latest result, without its incidents and series."""
     query = select(details.c.result).join(tables).where(~tables.c.retired, *where)

@@ -129,6 +129,8 @@ runs = Table(
     Column("as_of", Instant, nullable=False),
     Column("started_at", Instant, nullable=False),
     Column("finished_at", Instant),
+    # When `monitor` had queued the run's alerts. A plain check leaves it NULL.
+    Column("monitored_at", Instant),
     Column("status", Text),
     sqlite_autoincrement=True,
 )

@@ -152,6 +152,7 @@ def upgrade() -> None:
         sa.Column("as_of", sa.DateTime(), nullable=False),
         sa.Column("started_at", sa.DateTime(), nullable=False),
         sa.Column("finished_at", sa.DateTime(), nullable=True),
+        sa.Column("monitored_at", sa.DateTime(), nullable=True),
         sa.Column("status", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
