@@ -33,9 +33,11 @@ _WATCH = sa.select(
     watches.c.timezone,
     watches.c.filter.label("row_filter"),
 ).join_from(watches, tables)
-_SERIES = dict.fromkeys(("column_name", "metric", "segment_column", "segment_value"), pl.String)
+_SERIES: dict[str, Any] = dict.fromkeys(
+    ("column_name", "metric", "segment_column", "segment_value"), pl.String
+)
 _BANDS = ("expected", "lower_bound", "upper_bound", "anomalous")
-_POINT = {
+_POINT: dict[str, Any] = {
     "bucket": _WALL,
     "bucket_utc": _WALL,
     **dict.fromkeys(("value", *_BANDS), pl.Float64),
@@ -101,7 +103,7 @@ def _schema(query: sa.Select[Any]) -> dict[str, Any]:
     """As in the views, times carry no zone, and JSON is text."""
 
     def dtype(kind: Any) -> Any:
-        stored = kind.impl if isinstance(kind, sa.TypeDecorator) else kind
+        stored: Any = kind.impl if isinstance(kind, sa.TypeDecorator) else kind
         return _TYPES.get(stored.python_type, pl.String)
 
     return {name: dtype(column.type) for name, column in query.selected_columns.items()}

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from tidegauge import wording
 from tidegauge.cli.files import FileFlags
-from tidegauge.cli.options import DbtFlags, Settings, Switch
+from tidegauge.cli.options import DbtFlags, Many, Settings, StoreFlag, Switch
 from tidegauge.errors import TidegaugeError
 
 if TYPE_CHECKING:
@@ -19,12 +19,12 @@ def backtest(
     target: str | None = None,
     /,
     *,
-    trial: Annotated[list[str] | None, Parameter(name="--try", negative=())] = None,
+    trial: Annotated[Many, Parameter(name="--try")] = None,
     proposed: Path | None = None,
     as_of: str | None = None,
     format: Literal["text", "json"] = "text",
     report: Path | None = None,
-    store: Annotated[str | None, Parameter(env_var="TIDEGAUGE_STORE")] = None,
+    store: StoreFlag = None,
     no_store: Switch = False,
     settings: Settings | None = None,
     dbt: DbtFlags | None = None,

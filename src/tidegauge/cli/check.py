@@ -1,11 +1,9 @@
 """tidegauge check"""
 
-from typing import TYPE_CHECKING, Annotated, Literal
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING
 
 from tidegauge.cli.files import FileFlags
-from tidegauge.cli.options import DbtFlags, RunFlags, Settings
+from tidegauge.cli.options import DbtFlags, FailOn, RunFlags, Settings
 from tidegauge.errors import TidegaugeError
 
 if TYPE_CHECKING:
@@ -19,7 +17,7 @@ def check(
     *,
     settings: Settings | None = None,
     flags: RunFlags | None = None,
-    fail_on: Annotated[Literal["fail", "warn", "never"], Parameter(group="This run")] = "fail",
+    fail_on: FailOn = "fail",
     dbt: DbtFlags | None = None,
     file: FileFlags | None = None,
 ) -> int:

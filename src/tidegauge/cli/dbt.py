@@ -2,13 +2,13 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from cyclopts import App, Parameter
 
 from tidegauge import wording
 from tidegauge.cli.monitor import AlertFlags, monitor
-from tidegauge.cli.options import DbtFlags, RunFlags, Settings, Switch
+from tidegauge.cli.options import DbtFlags, FailOn, RunFlags, Settings, Switch
 from tidegauge.errors import TidegaugeError
 
 dbt = App("dbt", help="Run dbt and then monitor, or import Elementary's settings.")
@@ -19,11 +19,9 @@ def run(
     *arguments: str,
     executable: Annotated[str, Parameter(name="--dbt")] = "dbt",
     alerts: AlertFlags | None = None,
-    pilot: Annotated[Switch, Parameter(group="Alerts")] = False,
-    report_url: Annotated[str | None, Parameter(group="Alerts")] = None,
     settings: Settings | None = None,
     flags: RunFlags | None = None,
-    fail_on: Annotated[Literal["fail", "warn", "never"], Parameter(group="This run")] = "never",
+    fail_on: FailOn = "never",
 ) -> int:
     """Run dbt, record its artifacts and then monitor, even when dbt fails.
 
@@ -33,10 +31,6 @@ def run(
         What to pass to dbt, after `--`, such as `-- build --target prod`.
     executable
         The dbt program.
-    pilot
-        Check and record, show what would go, and send nothing.
-    report_url
-        Where the report is published, for alerts to link to.
     fail_on
         The least status that exits with 1. If dbt fails, so does this command.
     """
@@ -51,8 +45,6 @@ def run(
     status = monitor(
         str(ran.project),
         alerts=alerts,
-        pilot=pilot,
-        report_url=report_url,
         settings=settings,
         flags=flags,
         fail_on=fail_on,

@@ -1,4 +1,4 @@
-"""`tidegauge detect`."""
+"""tidegauge detect"""
 
 import sys
 from dataclasses import asdict, dataclass

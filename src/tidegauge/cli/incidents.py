@@ -1,14 +1,12 @@
 """tidegauge incidents"""
 
-import json
-import sys
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from cyclopts import App, Parameter
 
 from tidegauge.cli.options import Many, Switch
+from tidegauge.cli.place import Place
 from tidegauge.errors import TidegaugeError
 from tidegauge.results import Kind, Severity, plain
 
@@ -18,37 +16,6 @@ if TYPE_CHECKING:
     from tidegauge.store import Store
 
 incidents = App("incidents", help="List, show, acknowledge, mute, resolve and review incidents.")
-
-
-@Parameter(name="*")
-@dataclass(kw_only=True)
-class Place:
-    store: Annotated[str | None, Parameter(env_var="TIDEGAUGE_STORE")] = None
-    """A folder, a SQLite file or a URL. The config's, or .tidegauge/, if left out."""
-    config: Path | None = None
-    """The config file that names the store."""
-    environment: str | None = None
-    """Only this environment."""
-    format: Literal["text", "json"] = "text"
-    """What to print."""
-
-    def open(self) -> "Store":
-        from tidegauge.api import open_store
-
-        return open_store(self.store, self.config)
-
-    def print(self, value: Any, lines: list[str]) -> None:
-        from tidegauge.render.terminal import Screen
-
-        if self.format == "json":
-            print(json.dumps(plain(value), indent=2))
-        else:
-            Screen(sys.stdout).lines(lines, "", len(lines), indent=0)
-
-    def confirm(self, done: list["Action"]) -> None:
-        from tidegauge.lifecycle.describing import confirmation
-
-        self.print(done, confirmation(done))
 
 
 @Parameter(name="*")
@@ -87,7 +54,7 @@ class Bulk(Filter):
         with self.open() as store:
             chosen = ids or [i.id for i in self.find(store) if deed != "accept" or can_accept(i)]
             act = getattr(lifecycle, deed)
-            self.confirm(act(store, chosen, *arguments, note=self.note, **options))
+            _confirm(self, act(store, chosen, *arguments, note=self.note, **options))
 
 
 @incidents.default
@@ -95,7 +62,13 @@ class Bulk(Filter):
 def list_(
     *, state: Literal["open", "resolved", "all"] = "open", flags: Filter | None = None
 ) -> None:
-    """List incidents: the open ones, worst first."""
+    """List incidents, worst first.
+
+    Parameters
+    ----------
+    state
+        Which to list.
+    """
     from tidegauge.lifecycle.describing import listing
 
     with (flags := flags or Filter()).open() as store:
@@ -174,12 +147,26 @@ def missed(
     note: str | None = None,
     flags: Place | None = None,
 ) -> None:
-    """Record a fault that raised no incident, and keep its period out of the baseline."""
+    """Record a fault that raised no incident, and keep its period out of the baseline.
+
+    Parameters
+    ----------
+    table
+        The table's name.
+    on
+        The day on which it began.
+    until
+        Its last day, if it lasted longer.
+    column
+        The column, if the fault was in one.
+    note
+        What happened, for whoever looks later.
+    """
     from tidegauge import lifecycle
 
     with (flags := flags or Place()).open() as store:
         about = {"column": column, "note": note, "environment": flags.environment}
-        flags.confirm(lifecycle.missed(store, table, on, until=until, **about))
+        _confirm(flags, lifecycle.missed(store, table, on, until=until, **about))
 
 
 @incidents.command(sort_key=8)
@@ -192,12 +179,24 @@ def reset(
     note: str | None = None,
     flags: Place | None = None,
 ) -> None:
-    """Start the baseline of a table, or of one column, from a date."""
+    """Start the baseline of a table, or of one column, from a date.
+
+    Parameters
+    ----------
+    table
+        The table's name.
+    since
+        The first day to learn from.
+    column
+        Only this column.
+    note
+        Why, for whoever looks later.
+    """
     from tidegauge import lifecycle
 
     with (flags := flags or Place()).open() as store:
         about = {"column": column, "note": note, "environment": flags.environment}
-        flags.confirm(lifecycle.reset(store, table, since, **about))
+        _confirm(flags, lifecycle.reset(store, table, since, **about))
 
 
 @incidents.command(sort_key=9)
@@ -224,10 +223,22 @@ def undo(number: int | None = None, /, *, flags: Place | None = None) -> None:
 
 @incidents.command(sort_key=11)
 def review(*, days: int = 7, flags: Place | None = None) -> None:
-    """The week's incidents, with precision, recall and the noisiest monitors."""
+    """The week's incidents, with precision, recall and the noisiest monitors.
+
+    Parameters
+    ----------
+    days
+        How many days before the latest run to cover.
+    """
     from tidegauge import lifecycle
     from tidegauge.lifecycle.describing import report
 
     with (flags := flags or Place()).open() as store:
         result = lifecycle.review(store, days, environment=flags.environment)
     flags.print(result, report(result))
+
+
+def _confirm(flags: Place, done: list["Action"]) -> None:
+    from tidegauge.lifecycle.describing import confirmation
+
+    flags.print(done, confirmation(done))

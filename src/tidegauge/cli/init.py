@@ -1,4 +1,4 @@
-"""`tidegauge init`."""
+"""tidegauge init"""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -9,14 +9,13 @@ from cyclopts import Parameter
 
 from tidegauge.cli.check import show
 from tidegauge.cli.files import FileFlags
-from tidegauge.cli.options import DbtFlags, Many, RunFlags, Settings, Switch
+from tidegauge.cli.options import DbtFlags, FailOn, Many, RunFlags, Settings, Switch, Unused
 
 if TYPE_CHECKING:
     from tidegauge.alerts.sending import Delivery
     from tidegauge.monitoring import Monitored
 
 _MOST_SHOWN = 20
-Unused = Annotated[str | None, Parameter(show=False)]
 
 
 @Parameter(name="*", group="Alerts")
@@ -48,6 +47,10 @@ class AlertFlags:
         Switch, Parameter(alias=["--override-dbt-project-config", "-oc"])
     ] = False
     """Pass over each table's own channel and reminders."""
+    pilot: Switch = False
+    """Check and record, show what would go, and send nothing."""
+    report_url: str | None = None
+    """Where the report is published, for alerts to link to."""
 
 
 @Parameter(name="*", group="As in Elementary")
@@ -79,11 +82,9 @@ def monitor(
     *,
     alerts: AlertFlags | None = None,
     test: Annotated[Switch, Parameter(group="Alerts")] = False,
-    pilot: Annotated[Switch, Parameter(group="Alerts")] = False,
-    report_url: Annotated[str | None, Parameter(group="Alerts")] = None,
     settings: Settings | None = None,
     flags: RunFlags | None = None,
-    fail_on: Annotated[Literal["fail", "warn", "never"], Parameter(group="This run")] = "never",
+    fail_on: FailOn = "never",
     dbt: DbtFlags | None = None,
     file: FileFlags | None = None,
     edr: ElementaryFlags | None = None,
@@ -96,10 +97,6 @@ def monitor(
         A file, folder, glob, database URL or dbt project. With none, tidegauge.yml is used.
     test
         Send a sample to each channel, and check nothing.
-    pilot
-        Check and record, show what would go, and send nothing.
-    report_url
-        Where the report is published, for alerts to link to.
     fail_on
         The least status that exits with 1. What could not be checked or delivered exits with 2.
     """
@@ -125,9 +122,10 @@ def monitor(
         setup = Setup(Config.model_construct())
     else:
         setup = settings.setup(target, file, dbt)
-    setup.config.pilot |= pilot
-    setup.config.report_url = report_url or setup.config.report_url
-    job = Monitor(setup, Flags(**{k: v for k, v in asdict(alerts).items() if v is not None}))
+    given = {name: value for name, value in asdict(alerts).items() if value is not None}
+    setup.config.pilot |= given.pop("pilot")
+    setup.config.report_url = given.pop("report_url", setup.config.report_url)
+    job = Monitor(setup, Flags(**given))
     if test:
         if flags.dry_run:
             raise TidegaugeError("--test sends, and --dry-run does not. Give one of them.")

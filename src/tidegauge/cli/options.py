@@ -1,4 +1,4 @@
-"""The flags that `check`, `monitor` and `backtest` share."""
+"""The flags that several commands share."""
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,9 +11,12 @@ from tidegauge.cli.files import FileFlags
 if TYPE_CHECKING:
     from tidegauge.api import Setup
 
-Many = Annotated[list[str] | None, Parameter(negative=())]
+Many = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
 Switch = Annotated[bool, Parameter(negative=())]
-Format = Literal["text", "json", "junit", "markdown"]
+StoreFlag = Annotated[str | None, Parameter(env_var="TIDEGAUGE_STORE")]
+FailOn = Annotated[Literal["fail", "warn", "never"], Parameter(group="This run")]
+Unused = Annotated[str | None, Parameter(show=False)]
+"""A flag of Elementary's that is accepted, so that its command lines run unchanged."""
 
 
 @Parameter(name="*", group="What to check")
@@ -76,7 +79,7 @@ class Settings:
 @Parameter(name="*", group="dbt projects")
 @dataclass(kw_only=True)
 class DbtFlags:
-    select: Annotated[list[str] | None, Parameter(negative=(), alias="-s")] = None
+    select: Annotated[Many, Parameter(alias="-s")] = None
     """Nodes by name, `tag:`, `path:` and `+`. Repeatable."""
     exclude: Many = None
     """Nodes to leave out."""
@@ -93,11 +96,11 @@ class DbtFlags:
 class RunFlags:
     as_of: str | None = None
     """An ISO date or time, or `latest` for the end of the data. Now, if left out."""
-    format: Format = "text"
+    format: Literal["text", "json", "junit", "markdown"] = "text"
     """What to print."""
     report: Path | None = None
     """Also write the HTML report to this file."""
-    store: Annotated[str | None, Parameter(env_var="TIDEGAUGE_STORE")] = None
+    store: StoreFlag = None
     """A folder, a SQLite file or a URL. .tidegauge/ if left out."""
     no_store: Switch = False
     """Remember nothing."""

@@ -1,4 +1,4 @@
-"""`tidegauge outliers`."""
+"""tidegauge outliers"""
 
 import json
 import re
@@ -9,13 +9,12 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from tidegauge.cli.files import FileFlags
+from tidegauge.cli.options import Many, StoreFlag, Switch
 from tidegauge.errors import TidegaugeError
 
 _OWN_SETTINGS = re.compile(r"(.+):(\w+=[^:]*)", re.S)
 
 Stream = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
-Many = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
-Switch = Annotated[bool, Parameter(negative=())]
 
 
 def outliers(
@@ -40,7 +39,7 @@ def outliers(
     overwrite: Switch = False,
     chart: Path | None = None,
     record: str | None = None,
-    store: Annotated[str | None, Parameter(env_var="TIDEGAUGE_STORE")] = None,
+    store: StoreFlag = None,
     as_of: str | None = None,
     format: Literal["text", "json"] = "text",
     file: FileFlags | None = None,

@@ -1,12 +1,13 @@
 """tidegauge publish"""
 
 from tidegauge import wording
-from tidegauge.cli.incidents import Place
 from tidegauge.cli.options import Switch
+from tidegauge.cli.place import Place
 
 
 def publish(
     target: str,
+    /,
     *,
     schema: str | None = None,
     elementary: Switch = False,

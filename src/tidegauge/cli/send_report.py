@@ -2,14 +2,13 @@
 
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
-from cyclopts.validators import Number
 
-from tidegauge.cli.monitor import Unused, describe
-from tidegauge.cli.options import Many, Switch
+from tidegauge.cli.monitor import describe
+from tidegauge.cli.options import Switch, Unused
+from tidegauge.cli.report import ReportFlags
 from tidegauge.errors import TidegaugeError, keep_secret
 
 
@@ -17,20 +16,31 @@ from tidegauge.errors import TidegaugeError, keep_secret
 @dataclass(kw_only=True)
 class BucketFlags:
     s3_bucket_name: str | None = None
+    """In place of an s3:// address."""
     gcs_bucket_name: str | None = None
+    """In place of a gs:// address."""
     azure_container_name: str | None = None
+    """In place of an az:// address."""
     bucket_file_path: str = ""
     """The path in the bucket that one of the three flags above names."""
     s3_endpoint_url: str | None = None
     """For a service that is like S3."""
     aws_profile_name: str | None = None
+    """A profile of the AWS config files."""
     aws_region_name: str | None = None
+    """The bucket's region."""
     aws_access_key_id: str | None = None
+    """In place of AWS's default credentials."""
     aws_secret_access_key: str | None = None
+    """The secret of that key."""
     aws_session_token: str | None = None
+    """For a temporary key."""
     google_service_account_path: str | None = None
+    """A key file, in place of Google's default credentials."""
     google_project_name: str | None = None
+    """The bucket's project."""
     azure_connection_string: str | None = None
+    """In place of Azure's default credentials."""
     s3_acl: Unused = None
     update_bucket_website: Unused = None
 
@@ -69,6 +79,7 @@ class ChatFlags:
     slack_token: Annotated[str | None, Parameter(alias="-st")] = None
     """A Slack bot token with files:write."""
     slack_channel_name: Annotated[str | None, Parameter(alias="-ch")] = None
+    """The channel for --slack-token."""
     slack_webhook: Annotated[str | None, Parameter(alias="-sw")] = None
     """Gets the link to --report-url, and no file."""
     file_name: Annotated[str, Parameter(alias="--slack-file-name")] = "tidegauge-report.html"
@@ -99,17 +110,7 @@ class ElementaryFlags:
 
 def send_report(
     *to: str,
-    store: Annotated[str | None, Parameter(env_var="TIDEGAUGE_STORE")] = None,
-    config: Path | None = None,
-    project_dir: Path | None = None,
-    environment: Annotated[str | None, Parameter(alias="--env")] = None,
-    table: Many = None,
-    days_back: Annotated[
-        int | None, Parameter(alias="-d", validator=Number(gte=1, lte=36500))
-    ] = None,
-    title: Annotated[str | None, Parameter(alias="--project-name")] = None,
-    select: str | None = None,
-    executions_limit: Annotated[int, Parameter(alias="-el", validator=Number(gte=1))] = 720,
+    report: ReportFlags | None = None,
     buckets: BucketFlags | None = None,
     chat: ChatFlags | None = None,
     edr: ElementaryFlags | None = None,
@@ -123,18 +124,14 @@ def send_report(
     """
     from tidegauge import sharing
     from tidegauge.alerts.flags import Flags
-    from tidegauge.api import DEFAULT_STORE, store_location
-    from tidegauge.config.load import find_config, load_config
+    from tidegauge.config.load import load_config
     from tidegauge.config.project import Config
     from tidegauge.render.terminal import Screen
-    from tidegauge.store import Store
 
-    buckets, chat = buckets or BucketFlags(), chat or ChatFlags()
-    file = config or find_config(project_dir or Path())
+    report, buckets, chat = report or ReportFlags(), buckets or BucketFlags(), chat or ChatFlags()
+    file = report.config_file()
     loaded = load_config(file) if file else Config.model_construct()
     loaded.report_url = chat.report_url or loaded.report_url
-    if project_dir and not (file or store):
-        store = str(project_dir / DEFAULT_STORE)
     flags = Flags(
         slack_webhook=chat.slack_webhook,
         slack_token=chat.slack_token,
@@ -144,7 +141,7 @@ def send_report(
     if flags != Flags():
         places.append("slack")
         loaded.alerts = [route for route in loaded.alerts if route.channel[0] != "slack"]
-    with Store(store_location(loaded, store), create=False) as opened:
+    with report.open() as opened:
         deliveries = sharing.send_report(
             opened,
             places,
@@ -152,12 +149,7 @@ def send_report(
             flags=flags,
             clouds=buckets.clouds(),
             file_name=None if chat.disable else chat.file_name,
-            environment=environment,
-            tables=table or (),
-            days_back=days_back,
-            title=title,
-            select=select,
-            executions_limit=executions_limit,
+            **report.contents(),
         )
     for delivery in deliveries:
         screen = Screen(sys.stderr if delivery.status == "failed" else sys.stdout)

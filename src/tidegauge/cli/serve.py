@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from tidegauge.cli.options import Many, Switch
+from tidegauge.cli.options import Many, StoreFlag, Switch
 
 
 def serve(
@@ -16,7 +16,7 @@ def serve(
     /,
     *,
     config: Path | None = None,
-    store: Annotated[str | None, Parameter(env_var="TIDEGAUGE_STORE")] = None,
+    store: StoreFlag = None,
     environment: str | None = None,
     host: str = "127.0.0.1",
     port: Annotated[int, Parameter(validator=Number(gte=0, lte=65535))] = 8765,

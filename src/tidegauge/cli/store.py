@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from cyclopts import App
 
 from tidegauge import wording
-from tidegauge.cli.incidents import Place
 from tidegauge.cli.options import Switch
+from tidegauge.cli.place import Place
 from tidegauge.errors import TidegaugeError, suggest
 
 if TYPE_CHECKING:

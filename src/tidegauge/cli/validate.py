@@ -1,20 +1,17 @@
-"""`tidegauge validate`."""
+"""tidegauge validate"""
 
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
-
-from cyclopts import Parameter
+from typing import TYPE_CHECKING, Any, Literal
 
 from tidegauge import wording
 from tidegauge.cli.files import FileFlags
+from tidegauge.cli.options import Many
 from tidegauge.errors import TidegaugeError
 
 if TYPE_CHECKING:
     from tidegauge.validation import Validation
-
-Pairs = Annotated[list[str] | None, Parameter(negative=())]
 
 
 def validate(
@@ -24,8 +21,8 @@ def validate(
     suite: Path,
     table: str | None = None,
     format: Literal["text", "json"] = "text",
-    parameter: Pairs = None,
-    source: Pairs = None,
+    parameter: Many = None,
+    source: Many = None,
     samples: int | None = None,
     timezone: str | None = None,
     file: FileFlags | None = None,

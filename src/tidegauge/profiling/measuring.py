@@ -1,19 +1,14 @@
-"""A table's column statistics, and how they differ between two buckets or runs."""
+"""Profiles one table: whole, one bucket of it, or as a stored run saw it."""
 
-import json
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from datetime import date, datetime
-from os import PathLike
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
 from time import time
 from typing import Any
 
 from tidegauge import wording
-from tidegauge.api import ConfigChoice, Setup, StoreChoice, configure
-from tidegauge.config.document import read_text
+from tidegauge.api import Setup, StoreChoice
 from tidegauge.engines.tables import NUMBERS, TIMES, Column, Family
 from tidegauge.errors import TidegaugeError
 from tidegauge.measure.buckets import Buckets, Grid
@@ -26,101 +21,9 @@ from tidegauge.measure.rows import Computed, Rows
 from tidegauge.measure.scan import Measure, Scan
 from tidegauge.measure.scopes import Scopes
 from tidegauge.measure.traits import MOST_CATEGORIES
-from tidegauge.results import ColumnProfile, SeriesKey, plain, revived
-from tidegauge.selection import Job, find_jobs, frame_job
-
-Moment = datetime | date | str
-
-STATISTICS = (
-    *("null_rate", "distinct_count", "min", "mean", "max", "stddev", "zero_rate", "negative_rate"),
-    *("nonfinite_rate", "min_length", "mean_length", "max_length", "blank_rate"),
-)
-TIME_STATISTICS = {"earliest": "min", "latest": "max"}
-"""In seconds since 1970, on the column's own clock."""
-_LARGEST_SAVED = 100_000_000
-
-
-@dataclass
-class Difference:
-    column: str
-    statistic: str
-    """A metric's name, `type`, or `share of VALUE`."""
-    before: float | str | None
-    after: float | str | None
-    unit: str = "amount"
-    size: float = 1
-    """From 0 to 1, to rank by."""
-
-
-@dataclass
-class TableProfile:
-    name: str
-    period: str
-    rows: int
-    columns: list[ColumnProfile]
-    notes: list[str] = field(default_factory=list)
-    against: "TableProfile | None" = None
-    differences: list[Difference] = field(default_factory=list)
-
-
-@dataclass
-class Profile:
-    tables: list[TableProfile]
-
-    def to_dict(self) -> dict[str, Any]:
-        return dict(plain(self))
-
-
-def profile(
-    target: Any = None,
-    *,
-    config: ConfigChoice = None,
-    table: str | Sequence[str] = (),
-    bucket: Moment | None = None,
-    run: int | str | None = None,
-    against: Moment | int | PathLike[str] | None = None,
-    store: StoreChoice = None,
-    **settings: Any,
-) -> Profile:
-    """Column statistics of whole tables, of the bucket that holds a time, or of a stored run.
-
-    `bucket` and `run` also take `latest`. `against` is another bucket or run, `previous`, or a
-    file that `profile` or `check` wrote as JSON. `settings` are the config's keys.
-    """
-    setup = configure(target, config=config, table=table, **settings)
-    return profile_of(setup, bucket=bucket, run=run, against=against, store=store)
-
-
-def profile_of(
-    setup: Setup,
-    *,
-    bucket: Moment | None,
-    run: int | str | None,
-    against: Moment | int | PathLike[str] | None,
-    store: StoreChoice,
-) -> Profile:
-    if bucket and run:
-        raise TidegaugeError("Give a bucket or a run, not both.")
-    saved = Path(str(against)) if str(against).lower().endswith(".json") else None
-    if against and not (saved or bucket or run):
-        bucket = "latest"
-    with ExitStack() as stack:
-        tables = []
-        for job in jobs_of(setup, stack):
-            profiler = _Profiler(scopes_of(job), setup, job, store)
-            pick = profiler.run if run else profiler.bucket
-            found = pick(run or bucket) if run or bucket else profiler.whole()
-            if against:
-                found.against = _saved(saved, job.name) if saved else pick(against)
-                found.differences = differences(found.against, found)
-            tables.append(found)
-        return Profile(tables)
-
-
-def jobs_of(setup: Setup, stack: ExitStack) -> list[Job]:
-    if setup.frame is not None:
-        return [frame_job(setup.config, setup.frame, next(iter(setup.tables), "frame"), stack)]
-    return find_jobs(setup.config, setup.tables, stack)
+from tidegauge.profiling.model import STATISTICS, TIME_STATISTICS, TableProfile
+from tidegauge.results import ColumnProfile, SeriesKey
+from tidegauge.selection import Job
 
 
 def scopes_of(job: Job) -> Scopes:
@@ -131,53 +34,8 @@ def scopes_of(job: Job) -> Scopes:
     return Scopes(job.engine, table, job.settings, Memory(""), time())
 
 
-def differences(before: TableProfile, after: TableProfile) -> list[Difference]:
-    """What changed, the largest change first."""
-    old, new = ({column.name: column for column in side.columns} for side in (before, after))
-    found = []
-    for name in dict.fromkeys([*new, *old]):
-        types = [side[name].type if name in side else None for side in (old, new)]
-        if types[0] != types[1]:
-            found.append(Difference(name, "type", types[0], types[1]))
-        if name in old and name in new:
-            found += _changes(old[name], new[name], before.rows or 1, after.rows or 1)
-    return sorted(found, key=lambda difference: -difference.size)
-
-
-def _changes(
-    first: ColumnProfile, second: ColumnProfile, first_rows: int, second_rows: int
-) -> Iterator[Difference]:
-    before, after = (
-        column.statistics | {f"share of {wording.label(v)}": n / rows for v, n in column.top_values}
-        for column, rows in ((first, first_rows), (second, second_rows))
-    )
-    for statistic in dict.fromkeys([*after, *before]):
-        old, new = before.get(statistic), after.get(statistic)
-        known = " " in statistic or (statistic in before and statistic in after)
-        if not known or statistic in TIME_STATISTICS:
-            continue
-        unit = METRICS[statistic].unit if statistic in METRICS else "rate"
-        size = (_rate_change if unit == "rate" else _relative_change)(old or 0, new or 0)
-        if statistic == "distinct_count":
-            # That of a key merely follows the number of rows.
-            shares = (old or 0) / first_rows, (new or 0) / second_rows
-            size = min(size, _relative_change(*shares))
-        if size > 1e-9:
-            yield Difference(second.name, statistic, old, new, unit, size)
-
-
-def _rate_change(old: float, new: float) -> float:
-    """On the arcsine scale, where 0% to 3% weighs more than 50% to 53%."""
-    first, second = (math.asin(math.sqrt(min(1, max(0, rate)))) for rate in (old, new))
-    return abs(first - second) * 2 / math.pi
-
-
-def _relative_change(old: float, new: float) -> float:
-    return min(1, abs(new - old) / (max(abs(old), abs(new)) or 1))
-
-
 @dataclass
-class _Profiler:
+class Profiler:
     scopes: Scopes
     setup: Setup
     job: Job
@@ -327,15 +185,3 @@ def _period(buckets: Buckets) -> str:
     year = "" if buckets.grid.every == "month" else f" {start.year}"
     day = wording.period(start, buckets.grid.every)
     return day.replace(f"{start:%b}", f"{start:%b}{year}")
-
-
-def _saved(file: Path, name: str) -> TableProfile:
-    try:
-        tables = json.loads(read_text(file, _LARGEST_SAVED))["tables"]
-        [table] = tables if len(tables) == 1 else [t for t in tables if t["name"] == name]
-        columns = [revived(ColumnProfile, column) for column in table["columns"]]
-        return TableProfile(table["name"], str(file), int(table["rows"] or 0), columns)
-    except (ValueError, LookupError, TypeError, RecursionError):
-        raise TidegaugeError(
-            f"{file} holds no profile of {name}. Write one with `tidegauge profile --format json`."
-        ) from None
