@@ -59,10 +59,10 @@ def _code_page(sample: bytes, file: str) -> str:
     if _ONLY_SIGNS.fullmatch(sample):
         return "cp1252"
     odds = _odds(sample, file)
-    best = next(iter(odds))
-    favour = 1 if _RARELY_WESTERN.search(sample) else _WESTERN_ODDS
-    if odds.get("cp1252", 0) * favour >= odds[best]:
-        return "cp1252"
+    if "cp1252" in odds:
+        odds["cp1252"] *= 1 / _WESTERN_ODDS if _RARELY_WESTERN.search(sample) else _WESTERN_ODDS
+    if (best := max(odds, key=odds.__getitem__)) == "cp1252":
+        return best
     text = sample.decode(best, "replace")
     rivals = [n for n in odds if sample.decode(n, "replace") != text]
     is_close = any(odds[name] > odds[best] * _CLOSE for name in rivals)
