@@ -23,7 +23,7 @@ from tidegauge.explain.incidents import Follower
 from tidegauge.measure.buckets import as_instant
 from tidegauge.measure.measured import Measured
 from tidegauge.measure.memory import Memory
-from tidegauge.measure.moment import AsOf, end_of_data, instant_in
+from tidegauge.measure.moment import AsOf, end_of_data, instant_in, rows_confirm
 from tidegauge.measure.plan import Plan
 from tidegauge.measure.refresh import refresh
 from tidegauge.measure.scopes import Scopes
@@ -99,7 +99,8 @@ class Examination:
         outcome += freshness
         outcome += check_rules(plan, self.config)
         describe(result, self.measured[0])
-        memory.state.as_of, memory.state.retired = min(scopes.as_of, self.now), False
+        memory.state.as_of = min(scopes.as_of, self.now) if self.as_of else scopes.as_of
+        memory.state.retired = False
         memory.state.put_off = any(one.collected.put_off for one in self.measured)
         if memory.state.put_off:
             outcome.notes.append(
@@ -114,9 +115,16 @@ class Examination:
             as_of = self.now if self.dry_run else end_of_data(scopes(Memory(""), self.now))
         else:
             as_of = instant_in(self.as_of, self.job.settings.timezone) if self.as_of else self.now
-        result.as_of, last = as_instant(as_of), self.memory.state.as_of
+        last = self.memory.state.as_of
         # Two runs that start together take turns, and the second may have the earlier time.
-        if last is not None and as_of < last - (600 if self.as_of is None else 0):
+        if self.as_of is None and last is not None and as_of < last - 600 and not self.dry_run:
+            result.notes.append("The clock is behind the last run's. See that it is right.")
+            if rows_confirm(scopes(Memory(""), last), self.now):
+                as_of = last
+            else:
+                self.memory.rewind(last := self.now)
+        result.as_of = as_instant(as_of)
+        if self.as_of is not None and last is not None and as_of < last:
             self.memory, self.is_live = self.memory.for_replay(), False
             result.notes.append("This is earlier than the last run, so nothing was stored.")
         elif last is not None:

@@ -41,13 +41,14 @@ class Forks:
 
 
 def _child(folder, arguments, die_after=0, largest_file=None, more_memory=None, zone=None):
-    """`die_after` is in CPU seconds. SIGPROF has no handler, so it ends a process as SIGKILL does."""
+    """`die_after` is in CPU seconds. With no handler, SIGPROF is as sudden as SIGKILL."""
     os.chdir(folder)
     tempfile.tempdir = folder
     if zone:
         os.environ["TZ"] = zone
         time.tzset()
     if largest_file is not None:
+        sys.dont_write_bytecode = True  # Python would keep a .pyc that was cut short.
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
     if more_memory:
         pages = int(Path("/proc/self/statm").read_text().split()[5])

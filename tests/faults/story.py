@@ -11,16 +11,17 @@ ROWS = lose(orders(24, 200, until=DAYS[-1]).select("ts", "amount"), _BAD_DAYS, s
 TOLD = [(f"incident.{event}", id) for id in (1, 2) for event in ("opened", "resolved")]
 
 
-def monitor(day, store, hook, name="orders.parquet"):
+def monitor(day, store, hook):
     """Writes the table as it is on that morning, and gives the command."""
-    rows = ROWS.filter(pl.col("ts") < day)
-    rows.write_csv(name) if name.endswith(".csv") else rows.write_parquet(name)
+    ROWS.filter(pl.col("ts") < day).write_parquet(name := "orders.parquet")
     return "monitor", name, "--as-of", day.isoformat(), "--store", store, "--webhook", hook.url
 
 
 def told(hook):
     """As a receiver sees it, which drops a repeat by its id."""
-    bodies = {request.headers["webhook-id"]: request.json for request in hook.requests if request.body}
+    bodies = {
+        request.headers["webhook-id"]: request.json for request in hook.requests if request.body
+    }
     return [(body["type"], body["data"].get("id")) for body in bodies.values()]
 
 

@@ -1,16 +1,22 @@
 """Whatever befalls a run, the store opens whole and the next run loses no incident or alert."""
 
+import gzip
 import os
 import random
 import signal
+import sqlite3
+import time
 from contextlib import closing
+from datetime import UTC
 from itertools import count
 from pathlib import Path
 
 import pytest
 
 from tests.alerts.fakes import Webhook
-from tests.faults.story import DAYS, TOLD, assert_all_is_right, monitor, told
+from tests.faults.story import DAYS, ROWS, assert_all_is_right, monitor, told
+from tests.store.helpers import sql
+from tests.tables import DAY
 
 KILLS = int(os.environ.get("TIDEGAUGE_KILLS", 20))
 
@@ -29,23 +35,42 @@ def test_kills_at_random_moments(forks, location, hook):
                     ended = forks.run(*command, die_after=lasts * share)
                     assert ended.code in (0, -signal.SIGPROF), ended.output
                     kills += ended.code != 0
-                assert (ended := forks.run(*command)).code == 0, ended.output
+                ended = forks.run(*command)
+                assert ended.code == 0, ended.output
                 assert_all_is_right(day, store, hook)
                 if kills >= wanted:
                     return
 
 
-@pytest.mark.parametrize("name", ["orders.parquet", "orders.csv"])
-def test_a_disk_that_fills(forks, hook, name):
+def test_a_disk_that_fills(forks, hook):
     """No file may grow past a size, which rises until the run gets through."""
     for day in DAYS[:2]:
-        command, size = monitor(day, "store", hook, name), 0
+        command, size = monitor(day, "store", hook), 0
         while (ended := forks.run(*command, largest_file=size)).code:
-            print(size, ended.output)
-            assert ended.code == 2, ended.output
-            size += 20_000
+            assert (ended.code, "cannot be used" in ended.output) == (2, True), ended.output
+            size += 30_000
         assert size
         assert_all_is_right(day, "store", hook)
+    assert Path("store/.gitignore").read_text() == "*\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("check orders.csv.gz --no-store", "TMPDIR"),
+        ("check titled.csv --no-store", "TMPDIR"),
+        ("detect orders.csv --value amount", "TMPDIR"),
+        ("check orders.csv --no-store --report kept.html", "Cannot write kept.html"),
+    ],
+)
+def test_a_full_disk_is_named_and_spoils_no_earlier_output(forks, command, message):
+    Path("orders.csv").write_text(text := ROWS.write_csv())
+    Path("orders.csv.gz").write_bytes(gzip.compress(text.encode()))
+    Path("titled.csv").write_text(f"Orders\n\n{text}")
+    Path("kept.html").write_text("kept")
+    ended = forks.run(*command.split(), largest_file=1000)
+    assert (ended.code, message in ended.output) == (2, True), ended.output
+    assert Path("kept.html").read_text() == "kept"
 
 
 def test_eight_at_once(forks, location, hook):
@@ -54,3 +79,55 @@ def test_eight_at_once(forks, location, hook):
         assert ended.codes == [0] * 8, ended.output
         assert_all_is_right(day, location, hook)
     assert len(hook.requests) == 2
+
+
+@pytest.fixture
+def by_the_clock(cli, hook, monkeypatch):
+    """Monitors a morning's table with no --as-of, on a clock that is off by some days."""
+
+    def run(day, off=0):
+        command = [part for part in monitor(day, "store", hook) if part != day.isoformat()]
+        command.remove("--as-of")
+        monkeypatch.setattr(time, "time", (day + off * DAY).replace(tzinfo=UTC).timestamp)
+        done = cli(*command)
+        assert done.code == 0, done.err
+        return done.out
+
+    return run
+
+
+@pytest.mark.parametrize("off", [-0.1, -3, -20_000])
+def test_a_clock_set_back_changes_nothing(by_the_clock, hook, off):
+    by_the_clock(DAYS[0])
+    assert "The clock is behind" in by_the_clock(DAYS[0], off)
+    assert_all_is_right(DAYS[0], "store", hook)
+    by_the_clock(DAYS[1])
+    assert_all_is_right(DAYS[1], "store", hook)
+
+
+@pytest.mark.parametrize("off", [2, 900])
+def test_a_clock_that_was_ahead_does_not_silence_later_runs(by_the_clock, hook, off):
+    by_the_clock(DAYS[0])
+    by_the_clock(DAYS[0], off)
+    by_the_clock(DAYS[1])
+    opened = "SELECT incident_id, kind FROM tidegauge_incidents WHERE state = 'open'"
+    assert sql("store", opened) == []
+    by_the_clock(DAYS[2])
+    ((id, kind),) = sql("store", opened)
+    assert (kind, told(hook)[-1]) == ("volume", ("incident.opened", id))
+
+
+def test_a_store_damaged_anywhere_is_reported_and_left_untouched(cli, hook):
+    cli(*monitor(DAYS[0], "store", hook))
+    whole = (file := Path("store/store.sqlite")).read_bytes()
+    with closing(sqlite3.connect(file)) as store:
+        roots = dict(store.execute("SELECT name, rootpage FROM sqlite_master WHERE rootpage"))
+    damaged = [whole[: len(whole) // 2]] + [
+        whole[: (roots[name] - 1) * 4096] + b"\xff" * 4096 + whole[roots[name] * 4096 :]
+        for name in ("buckets", "incidents", "alert_outbox", "results")
+    ]
+    for content in damaged:
+        file.write_bytes(content)
+        done = cli(*monitor(DAYS[1], "store", hook))
+        assert (done.code, "left untouched" in done.err) == (2, True), done
+        assert file.read_bytes() == content

@@ -187,7 +187,7 @@ NAMES = {
     "cp1251": "Москва, Санкт-Петербург",
     "cp1252": "São Paulo, Tromsø, Genève, España",
     "cp1253": "Αθήνα, Θεσσαλονίκη",
-    "cp1254": "İstanbul, Eskişehir, Muğla, Çağlayan",
+    "cp1254": "Sipariş edilmiş, Kargoya verilmiş, Ödeme değişti",
     "cp1257": "Šiauliai, Panevėžys, Klaipėda, Marijampolė",
     "gb18030": "北京市, 上海市, 广州的订单",
 }
@@ -247,6 +247,7 @@ REFUSED = {
     "binary": ("t.csv", bytes(range(256)) * 9, "not CSV"),
     "two encodings": ("t.csv", (CLEAN + BODY).encode() + b",\xff,1\n", "in one encoding"),
     "too few accents to tell": ("t.csv", "a\nMichał\n".encode("cp1250"), "--encoding"),
+    "Turkish or Icelandic": ("t.csv", "a\nİstanbul\nMuğla\nÇağlayan\n".encode("cp1254"), "cp1254"),
     "too wide": ("t.csv", "a," * limits.COLUMNS + "a\n", "limit is 20,000"),
     "long line": ("t.csv", "a" * (limits.LINE_BYTES + 1), "more than 16 MB"),
 }

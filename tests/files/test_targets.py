@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from pathlib import Path
 
 import duckdb
 import pandas as pd
@@ -214,7 +215,9 @@ import polars
 with DuckDB.of_frame(polars.DataFrame({{"a": [1, 2]}}), "f") as engine:
     print(engine.fetch("SELECT sum(a) FROM f WHERE a > 1"))
 """
-    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script], text=True, cwd=Path(__file__).parents[2]
+    )
     assert printed.split() == ["[]", "[(False,)]", "2026-02-16T00:00:00+00:00", "[(2,)]"]
 
 

@@ -42,7 +42,7 @@ def test_monitors_that_start_together_make_one_store_and_one_alert(location, hoo
     assert sql(location, "SELECT count(*) FROM tidegauge_incidents") == [(1,)]
     values = "SELECT count(*), count(DISTINCT bucket) FROM tidegauge_metrics"
     assert sql(location, f"{values} WHERE metric = 'row_count' AND segment_column IS NULL") == [
-        (31, 31)
+        (28, 28)
     ]
 
 

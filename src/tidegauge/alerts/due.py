@@ -1,5 +1,6 @@
 """The difference between how things stand and what a destination was last told."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -34,6 +35,9 @@ class Due:
         self._worded: dict[tuple[str, Event], Message] = {}
 
     def entries(self, destination: Destination, outbox: Outbox) -> list[Entry]:
+        # What a clock that was ahead wrote would hold back reminders and digests.
+        for told in outbox.topics:
+            told.told_at = min(told.told_at, max(time.time(), self.run.as_of.timestamp()))
         latest = {t.subject: t for t in sorted(outbox.topics, key=lambda t: t.state == "open")}
         waiting = {entry.topic.id for entry in outbox.entries if entry.topic}
         alerts: list[tuple[Message, Topic | None]] = []

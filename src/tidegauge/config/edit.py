@@ -2,13 +2,11 @@
 
 import hashlib
 import io
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any, Self
 
 from ruamel.yaml import YAML
@@ -20,6 +18,7 @@ from tidegauge.config.document import LARGEST_YAML, parse_yaml, read_text
 from tidegauge.config.load import parse_config
 from tidegauge.config.project import Config
 from tidegauge.errors import TidegaugeError
+from tidegauge.staging import staged
 
 
 class ConflictError(TidegaugeError):
@@ -79,21 +78,9 @@ class ConfigText:
 
     def save(self, over: str) -> None:
         """Replaces the file in one step, if it still has the version `over`."""
-        target = self.file.resolve()
-        try:
-            with NamedTemporaryFile(dir=target.parent, prefix=target.name, delete=False) as stream:
-                partial = Path(stream.name)
-            try:
-                partial.write_bytes(self.text.encode())
-                shutil.copymode(target, partial)
-                self.read(self.file).require(over)
-                partial.replace(target)
-            finally:
-                partial.unlink(missing_ok=True)
-        except OSError as error:
-            raise TidegaugeError(
-                f"Cannot write {self.file}: {error.strerror}. Its folder must be writable."
-            ) from None
+        with staged(self.file) as draft:
+            draft.write_bytes(self.text.encode())
+            self.read(self.file).require(over)
 
     def _edited(self, table: str, changes: Mapping[str, Any] | None) -> "ConfigText":
         self.config  # noqa: B018 - a file that is already wrong is reported as it stands

@@ -19,7 +19,8 @@ _SAVED_ON_WINDOWS = [
 ]
 _WESTERN_ODDS = 2
 """A few accents fit many code pages, and cp1252 is by far the most used."""
-_RARELY_WESTERN = re.compile("[ÐÝÞðýþ]".encode("cp1252"))
+_ICELANDIC = re.compile("[ÐÝÞðýþ]".encode("cp1252"))
+"""The same bytes are common letters in Turkish and Czech."""
 _ONLY_SIGNS = re.compile(rb"(?:[\0-\x7f\x80\x85\x91-\x97\xa0\xb0]|\xa3 ?\d)*+")
 """No-break spaces, quotes, dashes, € and £ before a number, which are no language's."""
 _CLOSE = 0.9
@@ -59,17 +60,17 @@ def _code_page(sample: bytes, file: str) -> str:
     if _ONLY_SIGNS.fullmatch(sample):
         return "cp1252"
     odds = _odds(sample, file)
-    if "cp1252" in odds:
-        odds["cp1252"] *= 1 / _WESTERN_ODDS if _RARELY_WESTERN.search(sample) else _WESTERN_ODDS
-    if (best := max(odds, key=odds.__getitem__)) == "cp1252":
-        return best
+    best = next(iter(odds))
+    if odds.get("cp1252", 0) * _WESTERN_ODDS >= odds[best] and not _ICELANDIC.search(sample):
+        return "cp1252"
     text = sample.decode(best, "replace")
     rivals = [n for n in odds if sample.decode(n, "replace") != text]
-    is_close = any(odds[name] > odds[best] * _CLOSE for name in rivals)
+    close = 1 / _WESTERN_ODDS if best == "cp1252" else _CLOSE
+    is_close = any(odds[name] > odds[best] * close for name in rivals)
     if is_close or sum(byte > 127 for byte in sample) < _ENOUGH_BYTES:
         raise TidegaugeError(
             f"{file} is not UTF-8, and does not show which code page it is in. Give --encoding: "
-            f"it may be {best}, and Western Europe's is cp1252."
+            f"the likeliest are {', '.join(list(odds)[:3])}, and Western Europe's is cp1252."
         )
     return best
 

@@ -75,7 +75,8 @@ class Part:
                 with cloud.explained(self.name):
                     self.filesystem.get_file(self.location, str(path))
             if _signature(path).startswith(b"\x1f\x8b"):
-                path = self._gunzip(path, self._scratch(workspace))
+                with workspace.writing():
+                    path = self._gunzip(path, self._scratch(workspace))
             signature = _signature(path)
         except (OSError, EOFError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or "its gzip data is damaged or cut short"

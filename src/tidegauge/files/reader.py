@@ -48,7 +48,8 @@ class Reader:
             connection.execute("SET SESSION enable_optimizer = false")
             while True:
                 try:
-                    loaded = self._load(connection, only, as_stored)
+                    with self.workspace.writing():
+                        loaded = self._load(connection, only, as_stored)
                     break
                 except duckdb.Error as error:
                     self._retry_or_raise(error)

@@ -64,7 +64,7 @@ class Scan:
         self._decimal = loaded.decimal
         workspace = self._reader.workspace
         path = workspace.new_path()
-        with workspace.connect() as connection:
+        with workspace.writing(), workspace.connect() as connection:
             connection.execute(
                 f"COPY ({loaded.select}) TO {literal(str(path))} (FORMAT parquet, COMPRESSION lz4)"
             )
@@ -79,7 +79,7 @@ def scan(path: str | Path, options: FileOptions | None = None) -> Iterator[Scan]
     options = options or FileOptions()
     with Workspace() as workspace:
         if str(path) == "-":
-            with (spooled := workspace.new_path()).open("wb") as file:
+            with workspace.writing(), (spooled := workspace.new_path()).open("wb") as file:
                 shutil.copyfileobj(sys.stdin.buffer, file)
             parts = [Part("standard input", str(spooled), "")]
         else:

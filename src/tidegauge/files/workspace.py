@@ -1,8 +1,11 @@
 """An embedded DuckDB and a private temporary folder, in which files become tables."""
 
+import errno
 import itertools
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,6 +14,7 @@ import duckdb
 from tidegauge.errors import TidegaugeError
 
 MEMORY_VARIABLE = "TIDEGAUGE_MEMORY_LIMIT"
+_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _BYTES_FOR_A_THREAD = 250 * 10**6
 
 
@@ -50,6 +54,19 @@ class Workspace:
     def connect(self) -> duckdb.DuckDBPyConnection:
         """One for each thread. In a notebook, DuckDB would draw its progress unasked."""
         return self.database.cursor().execute("SET SESSION enable_progress_bar = false")
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Around work that fills the folder, so that a full disk is not blamed on a user's file."""
+        try:
+            yield
+        except (OSError, duckdb.IOException) as error:
+            if reason := next((reason for reason in _NO_ROOM if reason in str(error)), None):
+                raise TidegaugeError(
+                    f"Cannot write to the temporary folder {Path(self._folder.name).parent}: "
+                    f"{reason}. Make room, or point TMPDIR at a larger disk."
+                ) from None
+            raise
 
     def new_path(self) -> Path:
         return Path(self._folder.name) / str(next(self._numbers))

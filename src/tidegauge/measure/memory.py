@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from tidegauge.measure.buckets import Buckets, Floats
+from tidegauge.measure.buckets import DAY, Buckets, Floats
 from tidegauge.results import FindingKey, Incident, SeriesKey
 
 ROWS = SeriesKey(None, "row_count")
@@ -88,6 +88,14 @@ class Memory:
     def for_replay(self) -> "Memory":
         """What was measured and taught, without what was concluded."""
         return Memory(self.identity, lessons=self.lessons, history=self.history)
+
+    def rewind(self, now: float) -> None:
+        """Has everything measured again, after a run whose clock was ahead."""
+        self.state.rhythms.clear()
+        for state in self.watches.values():
+            state.measured_at = state.complete_at = state.version = None
+            state.audited_at = min(state.audited_at, now)
+            state.judged_until = state.judged_until and min(state.judged_until, int(now) - DAY)
 
     @property
     def open_keys(self) -> set[FindingKey]:

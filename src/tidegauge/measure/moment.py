@@ -45,3 +45,9 @@ def end_of_data(scopes: Scopes) -> float:
     elif scopes.settings.delay:
         end += scopes.settings.delay.total_seconds()
     return end
+
+
+def rows_confirm(scopes: Scopes, other: float) -> bool:
+    """Of two clocks that disagree, whether the newest row is nearer to that of `scopes`."""
+    arrivals = scopes.watch().arrivals
+    return bool(arrivals and arrivals.newest and arrivals.newest > (scopes.as_of + other) / 2)

@@ -5,7 +5,6 @@ import os
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from tidegauge import wording
 from tidegauge.errors import TidegaugeError
 from tidegauge.render import story
 from tidegauge.results import Series
+from tidegauge.staging import staged
 
 Spec = dict[str, Any]
 
@@ -198,8 +198,8 @@ def save(spec: Spec, path: Path | str) -> None:
         content = chart_page(spec).encode()
     else:
         content = png(spec) if suffix == ".png" else svg(spec).encode()
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(content)
+    with staged(file) as draft:
+        draft.write_bytes(content)
 
 
 @cache
@@ -212,9 +212,6 @@ def script() -> str:
     with suppress(OSError, RuntimeError):
         return (folder.expanduser() / name).read_text(encoding="utf-8")
     bundle = vl_convert.javascript_bundle()  # type: ignore[call-arg]
-    with suppress(OSError, RuntimeError):
-        folder.expanduser().mkdir(parents=True, exist_ok=True)
-        with NamedTemporaryFile(dir=folder.expanduser(), delete=False) as partial:
-            partial.write(bundle.encode())
-        Path(partial.name).replace(folder.expanduser() / name)
+    with suppress(OSError, RuntimeError, TidegaugeError), staged(folder.expanduser() / name) as new:
+        new.write_bytes(bundle.encode())
     return bundle

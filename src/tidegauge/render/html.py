@@ -14,6 +14,7 @@ from markupsafe import Markup
 from tidegauge.measure.memory import ROWS
 from tidegauge.render import charts, figures, pages, story
 from tidegauge.results import Incident, Run, Series, TableResult
+from tidegauge.staging import staged
 
 # Shared among the tables, so that the file stays small however many there are.
 _POINTS = 24_000
@@ -61,9 +62,8 @@ def write_report(
 
 
 def write_page(page: str, path: Path | str) -> None:
-    file = Path(path)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(page, encoding="utf-8", errors="backslashreplace", newline="\n")
+    with staged(Path(path)) as draft:
+        draft.write_text(page, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def chart_page(spec: charts.Spec) -> str:

@@ -198,9 +198,9 @@ def environments(store: "Store") -> list[str]:
         return sorted(set(connection.scalars(sa.select(catalogues.c.environment))))
 
 
-def prune(connection: sa.Connection, before: float) -> None:
+def prune(connection: sa.Connection, before: float, environment: str) -> None:
     """Deletes older invocations."""
-    old = invocations.c.at < before
+    old = (invocations.c.at < before) & (invocations.c.environment == environment)
     connection.execute(
         results.delete().where(results.c.invocation_id.in_(sa.select(invocations.c.id).where(old)))
     )

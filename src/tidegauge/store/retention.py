@@ -88,6 +88,10 @@ def _prune_table(
     count = {"buckets": 0}
     for watch in connection.execute(select(watches).filter_by(table_id=table.id)).all():
         starts = [f["start"] for f in findings if f["watch"] == watch.digest and f["start"]]
+        # A finding that lasts is the latest of its kind, and its incident knows the first.
+        starts += [
+            int(i.since.replace(tzinfo=UTC).timestamp()) for i in followed if starts and i.since
+        ]
         in_use = watch.active and not table.retired
         count["buckets"] += _prune_watch(connection, watch, before.timestamp(), starts, in_use)
 

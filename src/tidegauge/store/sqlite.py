@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -28,13 +28,21 @@ class SQLiteFile(Backend):
         return self.path.is_file()
 
     def prepare(self) -> None:
-        if not self.path.parent.is_dir():
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            if self.path.name == FILE_NAME:
-                (self.path.parent / ".gitignore").write_text("*\n")
+        (folder := self.path.parent).mkdir(parents=True, exist_ok=True)
+        # A kill or a full disk may have left the folder, or its .gitignore, empty.
+        if self.path.name == FILE_NAME and not any(f.stat().st_size for f in folder.iterdir()):
+            (folder / ".gitignore").write_text("*\n")
         with self.lock("upgrade"), closing(self.connect()) as connection:
             if not connection.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]:
                 connection.execute("PRAGMA journal_mode = WAL")
+
+    def session(self, writes: bool) -> AbstractContextManager[object]:
+        """Damage is looked for first, since writing to a damaged file can lose more of it."""
+        if writes:
+            with self.explained(sqlite3.Error), closing(self.connect()) as connection:
+                if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+                    raise sqlite3.DatabaseError("database disk image is malformed")
+        return nullcontext()
 
     def connect(self) -> sqlite3.Connection:
         return sqlite3.connect(self.path, _PATIENCE, isolation_level=None, check_same_thread=False)

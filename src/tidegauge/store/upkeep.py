@@ -64,7 +64,7 @@ def copy(source: Store, target: Store) -> None:
         for table in everything:
             rows = old.execute(table.select().execution_options(yield_per=_BATCH))
             for batch in rows.mappings().partitions():
-                new.execute(table.insert(), batch)
+                new.execute(table.insert(), [dict(row) for row in batch])
             if (key := table.autoincrement_column) is not None:
                 highest = old.scalar(select(func.max(key))) or 0
                 if last := max(highest, source.backend.last_id(old, table)):

@@ -12,11 +12,11 @@ from pydantic import ValidationError
 
 from tidegauge.config.values import Model
 from tidegauge.errors import TidegaugeError
+from tidegauge.staging import staged
 from tidegauge.transform.arrays import Array
 from tidegauge.transform.groups import Grouping
 from tidegauge.transform.methods import Limits
 from tidegauge.transform.settings import Treatment, treatment
-from tidegauge.transform.staging import staged
 
 
 class _SavedGroup(Model):

@@ -18,8 +18,8 @@ import polars as pl
 
 from tidegauge.errors import TidegaugeError
 from tidegauge.files import Dialect
+from tidegauge.staging import staged
 from tidegauge.transform.spool import Spool
-from tidegauge.transform.staging import staged
 
 _FORMATS = {
     ".parquet": "parquet",

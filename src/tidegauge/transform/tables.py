@@ -14,6 +14,7 @@ import polars as pl
 from tidegauge import frames
 from tidegauge.config.files import FileOptions
 from tidegauge.errors import TidegaugeError
+from tidegauge.staging import staged
 from tidegauge.transform.actions import Changes
 from tidegauge.transform.plan import Plan, Settings
 from tidegauge.transform.settings import Columns
@@ -21,7 +22,6 @@ from tidegauge.transform.sinks import File
 from tidegauge.transform.sources import Rows, open_rows
 from tidegauge.transform.spelling import NumberStyle
 from tidegauge.transform.spool import Spool
-from tidegauge.transform.staging import staged
 from tidegauge.transform.streaming import Judge, whole
 from tidegauge.transform.summary import Summary
 
