@@ -46,10 +46,13 @@ class Selection(Model):
     tables: Names = Field(default_factory=list)
     """Names or patterns."""
     tags: Names = Field(default_factory=list)
+    """The table's or the failing test's."""
     owners: Names = Field(default_factory=list)
+    """The table's or the failing test's."""
     kinds: OneOrMany[Kind | Literal["error"]] = Field(default_factory=list)
     """`error` is a check that could not run."""
     severities: OneOrMany[Severity] = Field(default_factory=list)
+    """Only these severities."""
 
 
 class Route(Selection):
@@ -64,11 +67,13 @@ class Route(Selection):
     name: str | None = None
     """What a table's `channel` calls this route."""
     min_severity: Severity = "low"
+    """Leaves out less severe incidents."""
     exclude: Selection = Field(default_factory=Selection)
     """Leaves out the incidents that meet any of these conditions."""
     remind: Remind = "never"
     """`never`, `every run`, a number of failed runs such as `3 runs`, or an interval: `24h`."""
     group_by: Literal["alert", "table"] = "alert"
+    """`table` gives one message a table."""
     group_alerts_threshold: int | None = Field(None, ge=1)
     """From this many messages on, one summary goes instead. Each channel has its own default."""
     digest: time | None = None
@@ -117,6 +122,7 @@ class AlertSettings(Model):
     """The top-level keys about alerts."""
 
     alerts: OneOrMany[Route] = Field(default_factory=list)
+    """The routes. An incident goes to every one whose conditions it meets."""
     pilot: bool = False
     """`monitor` records incidents and sends nothing."""
     heartbeat: str | None = Field(None, repr=False)

@@ -31,14 +31,18 @@ class Event(Period):
     """A known unusual period. It is neither alerted on nor learned from; an outage still shows."""
 
     name: str = "event"
+    """What it is, such as Black Friday."""
     repeat: Literal["yearly", "monthly", "weekly"] | None = None
+    """The period comes again this often."""
     tables: Names = Field(default_factory=lambda: ["*"])
+    """Names or patterns. All tables if left out."""
 
 
 class Detection(Model):
     """How a series is judged. Valid at the top, for a table and for each metric."""
 
     method: Literal["auto", "zscore", "mad", "iqr", "percentile", "change"] = "auto"
+    """`auto` learns seasons and trends; the others are the classic formulas."""
     sensitivity: Literal["low", "medium", "high"] = "medium"
     """`high` gives more alerts, `low` fewer."""
     threshold: Number | None = Field(None, gt=0)
@@ -50,6 +54,7 @@ class Detection(Model):
     season: Literal["weekday", "hour", "hour_of_week"] | None = None
     """Makes a classic method compare like with like."""
     direction: Literal["both", "up", "down"] = "both"
+    """`up` or `down` flags one side only."""
     min_change: Number | None = Field(None, ge=0)
     """The least change from the expected value that counts, as a share of it."""
     max_drop: Number | None = Field(None, ge=0)

@@ -32,9 +32,11 @@ class Config(TableSettings, AlertSettings):
     source: SourceOrUrl | None = None
     """A file, folder, glob, database URL or dbt project."""
     sources: dict[str, SourceOrUrl] = Field(default_factory=dict)
+    """Several sources, by the names that a table's `source` gives."""
     tables: Tables = Field(default_factory=dict)
     """By name or pattern. All that match apply, the more specific last. Empty means all tables."""
     events: list[Event] = Field(default_factory=list)
+    """Known unusual periods."""
     environment: str = "default"
     """Environments never share history or alerts."""
     store: str | None = None

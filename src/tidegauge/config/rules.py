@@ -60,6 +60,7 @@ class Rule(Model):
     main: ClassVar[str | None] = None
 
     enabled: bool = True
+    """`false` switches off a rule that a pattern or a default set."""
     severity: Severity | None = None
     """`high`, unless the table sets another. `low` and `medium` only warn."""
 
@@ -101,13 +102,16 @@ class RowRule(CountedRule):
 class Values(RowRule):
     main = "allowed"
     allowed: OneOrMany[Value] | None = Field(None, alias="in")
+    """The values that may occur. Letter case counts."""
 
 
 class Range(RowRule):
     """Inclusive limits on each value: numbers, dates or times. Short form: `[min, max]`."""
 
     min: Value = None
+    """The least value that passes."""
     max: Value = None
+    """The greatest value that passes."""
 
     @classmethod
     def spelled_out(cls, value: Any) -> Any:
@@ -138,7 +142,9 @@ class References(RowRule):
 
     main = "table"
     scope: Literal["table"] = "table"
+    """Always the whole table."""
     table: str | None = None
+    """The table that is referred to."""
     column: str | None = None
     """The referring column's own name, if left out."""
 
@@ -153,24 +159,34 @@ class JsonSchema(RowRule):
 
     main = "document"
     scope: Literal["table"] = "table"
+    """Always the whole table."""
     document: dict[str, Any] | None = Field(None, alias="schema")
+    """The JSON Schema."""
 
 
 class ColumnRules(Model):
     """The rule keys of a column. Only `not_null` minds NULLs."""
 
     not_null: RowRule | None = None
+    """No value is NULL."""
     unique: RowRule | None = None
+    """No value is in two rows."""
     values: Values | None = None
+    """Every value is one of these."""
     range: Range | None = None
+    """Every value is within these limits."""
     pattern: Pattern | None = None
+    """Every value matches this regular expression."""
     references: References | None = None
+    """Every value is in a column of another table."""
     json_schema: JsonSchema | None = None
+    """Every value is JSON that fits this schema."""
 
 
 class Key(RowRule):
     main = "columns"
     columns: Names | None = None
+    """No two rows have the same values in all of these."""
 
 
 class Condition(RowRule):
@@ -205,14 +221,17 @@ class Deadline(Rule):
 
     main = "by"
     by: Clock | None = None
+    """A time of day, such as `07:00`."""
     days: Days | None = None
     """Names of days, `weekdays` or `weekends`. Every day, unless this or `month_days` is set."""
     month_days: OneOrMany[Annotated[int, Field(ge=1, le=31)]] | None = None
+    """Days of the month on which it applies."""
     tolerance: Duration | None = None
     """How much later still passes."""
     time: str | None = None
     """In place of the table's `loaded_at`."""
     timezone: Zone | None = None
+    """In place of the table's."""
     where: str | None = None
     """Without it, all rows count, whatever the table's filter."""
 
@@ -234,6 +253,7 @@ class Lag(RowRule):
     scope: Literal["table", "bucket"] = "bucket"
     """Buckets are of the load time, so that late rows fall in the newest."""
     max: Duration | None = None
+    """The longest lag that passes, such as `2h`."""
     event: str | None = None
     """The column with the event's time. The table's time column if left out."""
     loaded_at: str | None = None
@@ -244,6 +264,7 @@ class SqlTest(CountedRule):
     """One SELECT that fails when it returns rows, or a file: `.sql`, or a suite in `.json`."""
 
     sql: str | None = None
+    """The SELECT, in the source's dialect."""
     file: str | None = None
     """Relative to the config. A folder, or a pattern such as `tests/*.sql`, runs each file."""
     name: str | None = None
@@ -274,9 +295,13 @@ class TableRules(Model):
     conditions: dict[str, Condition] = Field(default_factory=dict)
     """By name, SQL conditions that every row meets, such as `shipped_at >= ordered_at`."""
     declared: Schema | None = Field(None, alias="schema")
+    """The columns that must exist, with optional types."""
     deadline: Deadline | None = None
+    """The time of day by which that day's rows must be loaded."""
     lag: Lag | None = None
+    """How long after its event a row may be loaded."""
     tests: OneOrMany[SqlTest] = Field(default_factory=list)
+    """SQL tests, and Great Expectations suites."""
     rule_scope: Literal["table", "bucket"] = "table"
     """Whether rules on rows cover the whole table on every run, or each bucket."""
     samples: int = Field(0, ge=0, le=MOST_SAMPLES)

@@ -25,7 +25,9 @@ class Scope(Model):
 
 class Bounds(Model):
     min: Number | None = None
+    """The least value that passes."""
     max: Number | None = None
+    """The greatest value that passes."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -38,7 +40,9 @@ class TimedBounds(Bounds):
     """Bounds for the buckets that start on these days and at these hours."""
 
     days: Days | None = None
+    """Names of days, `weekdays` or `weekends`."""
     hours: OneOrMany[Annotated[int, Field(ge=0, le=23)]] | None = None
+    """From 0 to 23."""
 
 
 class Judging(Detection):
@@ -60,6 +64,7 @@ class MetricCheck(Judging, Scope, Bounds):
     """How one metric is judged in each bucket. `false` switches it off; `true` switches it on."""
 
     enabled: bool = True
+    """`false` switches the metric off."""
     learn: bool | None = None
     """Judge against history too. With bounds, off unless a detector setting is given."""
     when: list[TimedBounds] = Field(default_factory=list)
@@ -90,6 +95,7 @@ class CustomMetric(MetricCheck):
     sql: str
     """One SQL aggregate, such as `sum(order_total)`."""
     unit: Literal["count", "rate", "amount", "length", "seconds"] = "amount"
+    """Decides the scale on which it is judged, and how it is shown."""
 
     @model_validator(mode="before")
     @classmethod
@@ -115,6 +121,7 @@ class Freshness(Model):
     """`false` switches it off; a length such as `24h` is the limit."""
 
     enabled: bool = True
+    """`false` switches the check off."""
     limit: Duration | None = None
     """The greatest age of the newest row. Learned if left out."""
     warn: Duration | None = None
@@ -122,7 +129,9 @@ class Freshness(Model):
     time: str | None = None
     """In place of the table's `loaded_at`."""
     where: str | None = None
+    """A SQL condition in place of the table's; `true` lifts it."""
     severity: Severity | None = None
+    """In place of the table's."""
 
     @model_validator(mode="before")
     @classmethod
@@ -136,7 +145,9 @@ class Policy(Model):
     """Decides a table's status from its score, the percentage of evaluations that passed."""
 
     success: float = Field(100, ge=0, le=100)
+    """The least score that passes."""
     warning: float = Field(0, ge=0, le=100)
+    """The least score that only warns."""
     min_strength: Strength = "low"
     """Weaker anomalies count as passed."""
 
@@ -151,24 +162,33 @@ class Checks(Scope, Judging):
     """The metrics to judge in one scope. An entry in `checks` judges only what it names."""
 
     row_count: MetricCheck = Field(default_factory=MetricCheck.model_construct)
+    """Bounds and detector settings for the number of rows."""
     freshness: Freshness = Field(default_factory=Freshness.model_construct)
+    """How old the newest row may be."""
     schema_changes: bool = True
     """Compare the columns with the previous run's."""
     segments: Names = Field(default_factory=list)
     """Columns whose values each get their own row count."""
     columns: dict[str, ColumnSettings] = Field(default_factory=dict)
+    """Rules and metric settings, by column."""
     metrics: dict[str, CustomMetric] = Field(default_factory=dict)
+    """SQL aggregates of your own, by name."""
     include_columns: Names | None = None
     """The columns that are watched without being named: names, `*` patterns or `/regex/`."""
     exclude_columns: Names = Field(default_factory=list)
+    """The columns that are not watched unless named."""
     by: Names = Field(default_factory=list)
     """Those columns get a series for each combination of these columns' values."""
     include_metrics: Names | None = None
     """The column metrics that are watched without being named, in place of the usual ones."""
     exclude_metrics: Names = Field(default_factory=list)
+    """The column metrics that are not watched unless named."""
     owner: Names = Field(default_factory=list)
+    """Who answers for it. Alerts mention them, and routes can select by them."""
     subscribers: Names = Field(default_factory=list)
+    """Who else alerts mention."""
     tags: Names = Field(default_factory=list)
+    """For routes and the web app to select by."""
     channel: str | None = None
     """The name of an alert route, or a Slack channel, for these alerts."""
     remind: Remind | None = None
@@ -185,6 +205,7 @@ class TableSettings(Checks, TableRules):
     partition: str | None = None
     """A partition column other than the time column, to bound in every query."""
     timezone: Zone = "UTC"
+    """An IANA zone, for buckets and for times that have none."""
     holidays: str | None = None
     """A country code such as `US`, or with a subdivision, `DE-BY`."""
     delay: Duration | None = None
@@ -210,9 +231,13 @@ class TableSettings(Checks, TableRules):
     max_segments: int = Field(100, ge=1, le=1000)
     """The largest are kept and the rest pooled."""
     file: FileOptions = Field(default_factory=FileOptions.model_construct)
+    """How to read its files."""
     policy: Policy | None = None
+    """Decides its status by its score, and not by severities."""
     description: str | None = None
+    """Shown in reports and alerts."""
     runbook: str | None = None
+    """A link to what to do when it fails."""
     built_by: Deadline | None = None
     """For a dbt model: a successful run must have finished by then."""
     upstream: Names = Field(default_factory=list)
@@ -220,3 +245,4 @@ class TableSettings(Checks, TableRules):
     schedule: str | None = None
     """For `serve`: a cron expression in the table's zone, or an interval such as `1h`."""
     paused: bool = False
+    """Leaves the table out of runs."""
