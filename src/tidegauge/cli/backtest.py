@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from tidegauge import wording
 from tidegauge.cli.files import FileFlags
-from tidegauge.cli.options import DbtFlags, Many, Settings, StoreFlag, Switch
+from tidegauge.cli.options import DbtFlags, Many, Settings, StoreFlag, Switch, Target
 from tidegauge.errors import TidegaugeError
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def backtest(
-    target: str | None = None,
+    target: Target | None = None,
     /,
     *,
     trial: Annotated[Many, Parameter(name="--try")] = None,
@@ -42,6 +42,8 @@ def backtest(
         Another config file to replay beside the current one.
     as_of
         Where history ends: an ISO date or time, or `latest`.
+    format
+        What to print.
     report
         Also write the HTML report, of the proposed settings if there are any.
     store

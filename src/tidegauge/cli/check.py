@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tidegauge.cli.files import FileFlags
-from tidegauge.cli.options import DbtFlags, FailOn, RunFlags, Settings
+from tidegauge.cli.options import DbtFlags, FailOn, RunFlags, Settings, Target
 from tidegauge.errors import TidegaugeError
 
 if TYPE_CHECKING:
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def check(
-    target: str | None = None,
+    target: Target | None = None,
     /,
     *,
     settings: Settings | None = None,

@@ -5,14 +5,14 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from tidegauge import wording
 from tidegauge.cli.files import FileFlags
-from tidegauge.cli.options import Many
+from tidegauge.cli.options import Many, Target
 
 
-@Parameter(name="*", group="How to judge")
+@Parameter(name="*", group=Group("How to judge", sort_key=1))
 @dataclass(kw_only=True)
 class Controls:
     method: Literal["auto", "zscore", "mad", "iqr", "percentile", "change"] | None = None
@@ -48,7 +48,7 @@ class Controls:
 
 
 def detect(
-    source: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    source: Annotated[Target, Parameter(allow_leading_hyphen=True)],
     /,
     *,
     time: str | None = None,

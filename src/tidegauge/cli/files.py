@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from tidegauge.errors import TidegaugeError
 
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from tidegauge.config.files import FileOptions
 
 
-@Parameter(name="*", group="Reading files (worked out when left out)")
+@Parameter(name="*", group=Group("Reading files (worked out when left out)", sort_key=5))
 @dataclass(kw_only=True)
 class FileFlags:
     separator: str | None = None

@@ -1,7 +1,7 @@
 """tidegauge incidents"""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from tidegauge.store import Store
 
 incidents = App("incidents", help="List, show, acknowledge, mute, resolve and review incidents.")
+
+Numbers = Annotated[
+    int, Parameter(help="Incidents' numbers, in place of --all, --table or --kind.")
+]
 
 
 @Parameter(name="*")
@@ -78,7 +82,13 @@ def list_(
 
 @incidents.command(sort_key=1)
 def show(id: int, /, *, flags: Place | None = None) -> None:
-    """Show one incident, with its findings and what was done about it."""
+    """Show one incident, with its findings and what was done about it.
+
+    Parameters
+    ----------
+    id
+        Its number.
+    """
     from tidegauge import lifecycle
     from tidegauge.lifecycle.describing import account
 
@@ -89,13 +99,13 @@ def show(id: int, /, *, flags: Place | None = None) -> None:
 
 
 @incidents.command(alias="ack", sort_key=2)
-def acknowledge(*ids: int, flags: Bulk | None = None) -> None:
+def acknowledge(*ids: Numbers, flags: Bulk | None = None) -> None:
     """End the reminders. Getting worse and recovering are still told."""
     (flags or Bulk()).act("acknowledge", ids)
 
 
 @incidents.command(sort_key=3)
-def mute(*ids: int, until: str, flags: Bulk | None = None) -> None:
+def mute(*ids: Numbers, until: str, flags: Bulk | None = None) -> None:
     """Hold back alerts, of a relapse too.
 
     Parameters
@@ -107,13 +117,13 @@ def mute(*ids: int, until: str, flags: Bulk | None = None) -> None:
 
 
 @incidents.command(sort_key=4)
-def resolve(*ids: int, flags: Bulk | None = None) -> None:
+def resolve(*ids: Numbers, flags: Bulk | None = None) -> None:
     """Close incidents. A fault that goes on opens another."""
     (flags or Bulk()).act("resolve", ids)
 
 
 @incidents.command(sort_key=5)
-def accept(*ids: int, flags: Bulk | None = None) -> None:
+def accept(*ids: Numbers, flags: Bulk | None = None) -> None:
     """Take a changed schema, a changed past or a new level as right."""
     (flags or Bulk()).act("accept", ids)
 
@@ -122,7 +132,7 @@ def accept(*ids: int, flags: Bulk | None = None) -> None:
 def feedback(
     verdict: Literal["false-alarm", "real", "new-normal"],
     /,
-    *ids: int,
+    *ids: Numbers,
     since: str | None = None,
     flags: Bulk | None = None,
 ) -> None:
@@ -130,6 +140,8 @@ def feedback(
 
     Parameters
     ----------
+    verdict
+        What they were.
     since
         The date from which a new normal holds. The incident's start if left out.
     """
@@ -212,7 +224,13 @@ def history(*, flags: Place | None = None) -> None:
 
 @incidents.command(sort_key=10)
 def undo(number: int | None = None, /, *, flags: Place | None = None) -> None:
-    """Take back an action by its number, or the latest."""
+    """Take back an action.
+
+    Parameters
+    ----------
+    number
+        As `history` lists it. The latest if left out.
+    """
     from tidegauge import lifecycle
     from tidegauge.lifecycle.describing import diary
 

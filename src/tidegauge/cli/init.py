@@ -7,12 +7,12 @@ from cyclopts import Parameter
 
 from tidegauge import wording
 from tidegauge.cli.files import FileFlags
-from tidegauge.cli.options import Many, Switch
+from tidegauge.cli.options import Many, Switch, Target
 from tidegauge.errors import TidegaugeError
 
 
 def init(
-    target: str,
+    target: Target,
     /,
     *,
     table: Many = None,

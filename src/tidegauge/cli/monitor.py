@@ -5,20 +5,21 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from tidegauge.cli.check import show
 from tidegauge.cli.files import FileFlags
-from tidegauge.cli.options import DbtFlags, FailOn, Many, RunFlags, Settings, Switch, Unused
+from tidegauge.cli.options import DbtFlags, FailOn, Many, RunFlags, Settings, Switch, Target, Unused
 
 if TYPE_CHECKING:
     from tidegauge.alerts.sending import Delivery
     from tidegauge.monitoring import Monitored
 
 _MOST_SHOWN = 20
+_ALERTS = Group("Alerts", sort_key=1)
 
 
-@Parameter(name="*", group="Alerts")
+@Parameter(name="*", group=_ALERTS)
 @dataclass(kw_only=True)
 class AlertFlags:
     webhook: str | None = None
@@ -77,11 +78,11 @@ class ElementaryFlags:
 
 
 def monitor(
-    target: str | None = None,
+    target: Target | None = None,
     /,
     *,
     alerts: AlertFlags | None = None,
-    test: Annotated[Switch, Parameter(group="Alerts")] = False,
+    test: Annotated[Switch, Parameter(group=_ALERTS)] = False,
     settings: Settings | None = None,
     flags: RunFlags | None = None,
     fail_on: FailOn = "never",

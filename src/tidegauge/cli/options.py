@@ -4,22 +4,28 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from tidegauge.cli.files import FileFlags
 
 if TYPE_CHECKING:
     from tidegauge.api import Setup
 
+    Target = str
+else:
+    # It is parsed as text, since a Path would mangle a URL. The Path makes shells offer files.
+    Target = str | Path
+
+_THIS_RUN = Group("This run", sort_key=3)
 Many = Annotated[list[str] | None, Parameter(negative=(), json_list=False)]
 Switch = Annotated[bool, Parameter(negative=())]
-StoreFlag = Annotated[str | None, Parameter(env_var="TIDEGAUGE_STORE")]
-FailOn = Annotated[Literal["fail", "warn", "never"], Parameter(group="This run")]
+StoreFlag = Annotated[Target | None, Parameter(env_var="TIDEGAUGE_STORE", metavar="PLACE")]
+FailOn = Annotated[Literal["fail", "warn", "never"], Parameter(group=_THIS_RUN)]
 Unused = Annotated[str | None, Parameter(show=False)]
 """A flag of Elementary's that is accepted, so that its command lines run unchanged."""
 
 
-@Parameter(name="*", group="What to check")
+@Parameter(name="*", group=Group("What to check", sort_key=2))
 @dataclass(kw_only=True)
 class Settings:
     config: Path | None = None
@@ -76,7 +82,7 @@ class Settings:
         return configure(target, **self.given(file, dbt))
 
 
-@Parameter(name="*", group="dbt projects")
+@Parameter(name="*", group=Group("dbt projects", sort_key=4))
 @dataclass(kw_only=True)
 class DbtFlags:
     select: Annotated[Many, Parameter(alias="-s")] = None
@@ -91,7 +97,7 @@ class DbtFlags:
     """The folder of dbt's artifacts."""
 
 
-@Parameter(name="*", group="This run")
+@Parameter(name="*", group=_THIS_RUN)
 @dataclass(kw_only=True)
 class RunFlags:
     as_of: str | None = None

@@ -9,16 +9,16 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from tidegauge.cli.files import FileFlags
-from tidegauge.cli.options import Many, StoreFlag, Switch
+from tidegauge.cli.options import Many, StoreFlag, Switch, Target
 from tidegauge.errors import TidegaugeError
 
 _OWN_SETTINGS = re.compile(r"(.+):(\w+=[^:]*)", re.S)
 
-Stream = Annotated[str | None, Parameter(allow_leading_hyphen=True)]
+Stream = Annotated[Target | None, Parameter(metavar="PLACE", allow_leading_hyphen=True)]
 
 
 def outliers(
-    source: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    source: Annotated[Target, Parameter(allow_leading_hyphen=True)],
     /,
     *,
     columns: Many = None,

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Literal
 
 from tidegauge.cli.files import FileFlags
-from tidegauge.cli.options import Many, StoreFlag
+from tidegauge.cli.options import Many, StoreFlag, Target
 
 
 def profile(
-    target: str | None = None,
+    target: Target | None = None,
     /,
     *,
     table: Many = None,

@@ -1,12 +1,12 @@
 """tidegauge publish"""
 
 from tidegauge import wording
-from tidegauge.cli.options import Switch
+from tidegauge.cli.options import Switch, Target
 from tidegauge.cli.place import Place
 
 
 def publish(
-    target: str,
+    target: Target,
     /,
     *,
     schema: str | None = None,

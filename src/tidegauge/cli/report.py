@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 from cyclopts.validators import Number
 
 from tidegauge import wording
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _DAYS = Number(gte=1, lte=36500)
 
 
-@Parameter(name="*", group="What the report holds")
+@Parameter(name="*", group=Group("What the report holds", sort_key=1))
 @dataclass(kw_only=True)
 class ReportFlags:
     store: StoreFlag = None

@@ -8,11 +8,11 @@ from typing import Annotated
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
-from tidegauge.cli.options import Many, StoreFlag, Switch
+from tidegauge.cli.options import Many, StoreFlag, Switch, Target
 
 
 def serve(
-    target: str | None = None,
+    target: Target | None = None,
     /,
     *,
     config: Path | None = None,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from cyclopts import App
 
 from tidegauge import wording
-from tidegauge.cli.options import Switch
+from tidegauge.cli.options import Switch, Target
 from tidegauge.cli.place import Place
 from tidegauge.errors import TidegaugeError, suggest
 
@@ -28,7 +28,7 @@ def info(*, flags: Place | None = None) -> None:
 
 
 @store.command
-def copy(source: str, target: str, /) -> None:
+def copy(source: Target, target: Target, /) -> None:
     """Copy a whole store to a new place, such as from SQLite to PostgreSQL.
 
     Parameters

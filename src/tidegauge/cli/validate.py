@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from tidegauge import wording
 from tidegauge.cli.files import FileFlags
-from tidegauge.cli.options import Many
+from tidegauge.cli.options import Many, Target
 from tidegauge.errors import TidegaugeError
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def validate(
-    target: str,
+    target: Target,
     /,
     *,
     suite: Path,

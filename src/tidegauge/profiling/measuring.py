@@ -79,7 +79,8 @@ class Profiler:
         with store, store.reading() as connection:
             found = connection.execute(query.order_by(results.c.run_id.desc())).first()
         if found is None:
-            raise TidegaugeError(f"The store has no run {wanted} that judged {self.job.name}.")
+            which = {"latest": "run", "previous": "earlier run"}.get(wanted, f"run {wanted}")
+            raise TidegaugeError(f"The store has no {which} that judged {self.job.name}.")
         self._last = found.run_id
         return self._stored(
             instant_in(found.bucket, self.job.settings.timezone), f"run {self._last}, "
