@@ -251,3 +251,15 @@ def test_one_bad_metric_stops_nothing_else():
 
 def test_steady_tables_open_no_incident():
     assert [incident.title for seed in range(4) for incident in recent_incidents(seed)] == []
+
+
+def test_a_value_that_came_once_leaves_no_open_incident():
+    table = check(damage(orders(), YESTERDAY - 20 * DAY, share=0.4, platform="tv"))
+    assert table.status == "pass"
+    assert [incident.state for incident in table.incidents] == ["resolved"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_random_rows_blame_no_segment(seed):
+    table = check(damage(orders(rows=120, seed=seed), share=0.08, amount=None))
+    assert [incident.segments for incident in table.open_incidents] == [[]]

@@ -217,3 +217,13 @@ def test_the_time_column_is_the_one_that_says_when_a_row_came_to_be():
     assert check(rows).time == "created_at"
     dimension = check(rows.drop("created_at", "shipped_at"), NOW + 5 * DAY)
     assert (dimension.time, found(dimension)) == (None, [STALE])
+
+
+def test_a_stoppage_that_ended_gives_the_lead_to_the_rows_it_lost(tmp_path):
+    rows, store = orders(), {"store": tmp_path / "store", "name": "orders"}
+    gap = pl.col("ts").is_between(datetime(2025, 6, 17, 3), datetime(2025, 6, 17, 20))
+    stopped = rows.filter(pl.col("ts") < datetime(2025, 6, 17, 3))
+    (stale,) = check(stopped, datetime(2025, 6, 17, 15), **store).open_incidents
+    (resumed,) = check(rows.filter(~gap), **store).open_incidents
+    assert (stale.lead.kind, resumed.lead.kind, resumed.id) == ("freshness", "volume", stale.id)
+    assert "below the expected" in resumed.title

@@ -102,7 +102,8 @@ def test_every_monitor_name_is_measured(tmp_path):
         missing_count missing_percent not_missing_percent min max average sum standard_deviation
         variance zero_count zero_percent not_zero_percent count_true count_false"""
     shop(tmp_path, "all_columns_anomalies", column_anomalies=monitors.split())
-    execute(tmp_path, "CREATE OR REPLACE TABLE orders AS SELECT *, id % 3 = 0 AS gift FROM orders")
+    gifts = "SELECT * EXCLUDE (id), id % 3 = 0 AS gift FROM orders"
+    execute(tmp_path, f"CREATE OR REPLACE TABLE orders AS {gifts}")
     (table,) = check(tmp_path).tables
     assert table.status == "pass"
     assert len({e.metric for e in table.evaluations if e.kind == "column"}) == 17

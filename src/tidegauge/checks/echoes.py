@@ -6,7 +6,7 @@ import numpy as np
 
 from tidegauge.checks.verdicts import Line
 from tidegauge.measure.memory import ROWS
-from tidegauge.measure.metrics import METRICS, VALUE_SHARE, rank, stem
+from tidegauge.measure.metrics import DUPLICATE_ROWS, METRICS, VALUE_SHARE, rank, stem
 
 _PER_COLUMN = 2
 
@@ -21,6 +21,10 @@ def drop_echoes(lines: list[Line]) -> None:
     for index, flagged in buckets.items():
         if volume and volume.anomaly[index]:
             _silence([line for line in flagged if _follows_volume(line, volume, index)], index)
+        if copies := next(
+            (line for line in flagged if line.monitor.metric is DUPLICATE_ROWS), None
+        ):
+            _silence([line for line in flagged if _follows_copies(line, copies, index)], index)
         columns = defaultdict[str | None, list[Line]](list)
         for line in flagged:
             if line.automatic and line.anomaly[index]:
@@ -52,6 +56,13 @@ def _follows_volume(line: Line, volume: Line, index: int) -> bool:
         )
         return bool(grown * rows <= limit * usual)
     return metric.unit == "count" or not abs(value) > 5 * abs(expected)
+
+
+def _follows_copies(line: Line, copies: Line, index: int) -> bool:
+    """Copied rows count twice in every share, which sways it."""
+    metric, change = line.monitor.metric, abs(line.values[index] - line.expected[index])
+    swayed = line.automatic and metric.unit == "rate" and not metric.defect
+    return swayed and index not in line.novelty and change <= copies.values[index] / 4
 
 
 def _surplus(lines: list[Line], index: int) -> list[Line]:

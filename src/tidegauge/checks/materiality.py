@@ -1,104 +1,112 @@
 """Which of a column's out-of-range values say that something broke."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from tidegauge.checks.verdicts import Judge, Line
 from tidegauge.measure.buckets import Mask
-from tidegauge.measure.metrics import DISTINCT, MAX, MIN, ROW_GROWTH, STDDEV
+from tidegauge.measure.metrics import DISTINCT, MAX, MIN, ROW_GROWTH, STDDEV, VALUE_SHARE
+from tidegauge.measure.traits import Traits
 
 _FEWEST_ROWS = 20
 """Fewer have no shape to speak of."""
 _WILD = 100
 """How many times beyond all earlier ones an extreme must be."""
+_AGREES = 3.5
 
 
 def keep_what_matters(judge: Judge, lines: list[Line]) -> None:
     """`lines` are the learned series of one column."""
-    for line in lines:
-        metric, rose = line.monitor.metric, line.values > line.expected
-        if not line.anomaly.any():
-            continue
+    traits = judge.measured.collector.traits.get(lines[0].key.column or "", Traits("", "other"))
+    column = _Column(judge, lines, traits)
+    for line in (line for line in lines if line.anomaly.any()):
+        metric = line.monitor.metric
         if metric is ROW_GROWTH:
             line.anomaly &= line.values < line.expected / 4
         elif metric.defect:
-            line.anomaly &= rose | ("direction" in line.monitor.judging.model_fields_set)
+            told = "direction" in line.monitor.judging.model_fields_set
+            line.anomaly &= (line.values > line.expected) | told
         elif line.automatic:
-            rows = judge.rows if metric.unit == "count" else line.rows
-            line.anomaly &= _is_material(judge, line, lines) & (rows >= _FEWEST_ROWS)
-            line.anomaly &= ~_gained_a_digit(judge, line, lines)
+            line.anomaly &= (judge.rows if metric.unit == "count" else line.rows) >= _FEWEST_ROWS
+            for test in (column.not_just_time, column.not_just_mix, column.large_enough):
+                line.anomaly &= test(line)
+            line.anomaly[list(line.novelty)] = True
 
 
-def _is_material(judge: Judge, line: Line, siblings: list[Line]) -> Mask | bool:
-    metric, values, expected = line.monitor.metric, line.values, line.expected
-    if (metric.unit == "amount" or ":number > :cut" in metric.of) and _is_running(
-        judge, line.key.column
-    ):
-        return False
-    if metric.reducer in (MIN, MAX):
-        extremes = (np.abs(judge.series(line.key.column, name)) for name in ("min", "max"))
-        sizes = np.where(line.anomaly, np.nan, np.fmax(*extremes))
-        return np.asarray(np.abs(values) > _WILD * np.fmax.accumulate(sizes))
-    if metric.reducer is DISTINCT:
-        return _beyond_volume(judge, line)
-    if metric.unit == "rate":
-        change, size = (
-            np.abs(values - expected),
-            np.minimum(1, np.sqrt(1000 / np.fmax(line.rows, 1))),
-        )
+@dataclass
+class _Column:
+    judge: Judge
+    lines: list[Line]
+    traits: Traits
+
+    def not_just_time(self, line: Line) -> Mask | bool:
+        """Counters grow, and text that holds one gains a character now and then."""
+        metric, name = line.monitor.metric, line.key.column
+        if metric.unit == "amount" or ":number > :cut" in metric.of:
+            lows, highs = self.judge.series(name, "min"), self.judge.series(name, "max")
+            steps = np.diff(lows[known := np.isfinite(lows + highs)])
+            rising = len(steps) >= 5 and (steps > 0).mean() > 0.9
+            return not (rising and np.median((highs - lows)[known]) < 10 * np.median(steps))
+        lengths = next((s for s in self.lines if s.key.metric == "mean_length"), None)
+        serial = self.traits.many or self.traits.role == "identifier"
+        if ":length" in metric.of and lengths and serial:
+            return (line.values < line.expected) | (lengths.values > lengths.expected + 1.05)
+        return True
+
+    def not_just_mix(self, line: Line) -> Mask | bool:
+        """A category's form follows the mix of its values, unless strange values have come."""
+        if self.traits.role != "category" or not line.monitor.metric.costly:
+            return True
+        strange = np.nan_to_num(self.judge.series(line.key.column, "rare_value_rate"))
+        change = np.abs(line.values - line.expected) if line.monitor.metric.unit == "rate" else 0.1
+        found: Mask = strange >= change / 2
+        found[[at for sibling in self.lines for at in sibling.novelty]] = True
+        return found
+
+    def large_enough(self, line: Line) -> Mask | bool:
+        metric = line.monitor.metric
+        if metric.reducer in (MIN, MAX):
+            extremes = (np.abs(self.judge.series(line.key.column, m)) for m in ("min", "max"))
+            sizes = np.where(line.anomaly, np.nan, np.fmax(*extremes))
+            return np.greater(np.abs(line.values), _WILD * np.fmax.accumulate(sizes))
+        if metric.reducer is DISTINCT:
+            return self._beyond_volume(line)
+        if metric.unit == "rate":
+            return self._share_moved(line)
+        if metric.name == "mean":
+            return self._others_agree()
+        return self._others_agree() & (line.rows >= 1000) if metric.reducer is STDDEV else True
+
+    def _share_moved(self, line: Line) -> Mask:
+        change = np.abs(line.values - line.expected)
+        size = np.minimum(1, np.sqrt(1000 / np.fmax(line.rows, 1)))
         # A fault puts rows where few belong. A thin tail that empties is mostly chance or season.
-        emptied = (values < expected) == (expected < 0.5)
-        return np.asarray(change >= np.where(emptied, 0.14 * size, 0.005 * size))
-    if metric.name == "mean" or metric.reducer is STDDEV:
-        # One row can move these, so the rest of the distribution must agree.
-        others = [
-            np.abs(s.score) >= 3.5
-            for s in siblings
-            if s.monitor.metric.costly and s.monitor.metric.reducer is not STDDEV
-        ]
-        others += [
-            s.score >= 3.5
-            for s in siblings
-            if s.key.metric in ("zero_rate", "negative_rate", "value_share")
-        ]
-        return (
-            np.asarray(np.any(others, axis=0) & ((metric.name == "mean") | (line.rows >= 1000)))
-            if others
-            else True
-        )
-    return True
+        emptied = (line.values < line.expected) == (line.expected < 0.5)
+        moved: Mask = change >= np.where(emptied, 0.14, 0.005) * size
+        if line.monitor.metric is VALUE_SHARE or line.key.metric == "top_value_share":
+            # Rows come in groups, such as one customer's, which sway the mix of a small bucket.
+            edge = np.where(line.values > line.expected, line.upper, line.lower)
+            moved &= (change >= 1.5 * np.abs(edge - line.expected)) | (line.rows >= 500)
+        return moved
 
+    def _others_agree(self) -> Mask | bool:
+        """One row can move a mean or a spread, so the rest of the distribution must move too."""
+        names = ("geometric_mean", "share_above", "zero_rate", "negative_rate", "value_share")
+        scores = [np.abs(s.score) for s in self.lines if s.key.metric.startswith(names)]
+        return np.asarray((np.array(scores) >= _AGREES).any(axis=0)) if scores else True
 
-def _gained_a_digit(judge: Judge, line: Line, siblings: list[Line]) -> Mask:
-    """Text that holds a serial number grows by a character now and then."""
-    traits = judge.measured.collector.traits.get(line.key.column or "")
-    lengths = next((s for s in siblings if s.key.metric == "mean_length"), None)
-    if (
-        ":length" in line.monitor.metric.of
-        and lengths
-        and traits
-        and (traits.many or traits.role == "identifier")
-    ):
-        return (line.values > line.expected) & (lengths.values <= lengths.expected + 1.05)
-    return np.zeros(len(line.values), bool)
-
-
-def _is_running(judge: Judge, column: str | None) -> bool:
-    """A counter or serial number, whose size only tells the time."""
-    lows, highs = judge.series(column, "min"), judge.series(column, "max")
-    known = np.isfinite(lows + highs)
-    steps = np.diff(lows[known])
-    if len(steps) < 5 or (steps > 0).mean() <= 0.9:
-        return False
-    return bool(np.median((highs - lows)[known]) < 10 * np.median(steps))
-
-
-def _beyond_volume(judge: Judge, line: Line) -> Mask:
-    """A distinct count that moved only because the number of rows did is no news."""
-    with np.errstate(all="ignore"):
-        per_row = line.values / judge.rows
-    material = np.zeros(len(per_row), bool)
-    for at in np.flatnonzero(line.anomaly):
-        earlier = per_row[:at][np.isfinite(per_row[:at]) & ~line.anomaly[:at]][-28:]
-        change = per_row[at] / np.median(earlier) if earlier.any() else 1
-        material[at] = change > 1.1 if line.values[at] > line.expected[at] else change < 0.9
-    return material
+    def _beyond_volume(self, line: Line) -> Mask:
+        """A distinct count that moved only because the number of rows did is no news."""
+        per_row = line.values / np.maximum(self.judge.rows, 1)
+        material = np.zeros(len(per_row), bool)
+        for at in np.flatnonzero(line.anomaly):
+            earlier = per_row[:at][np.isfinite(per_row[:at]) & ~line.anomaly[:at]][-28:]
+            if not earlier.any():
+                continue
+            # Where the ratio itself swings, the change must stand out from that too.
+            low, middle, high = np.quantile(earlier, [0.1, 0.5, 0.9])
+            rose = line.values[at] > line.expected[at]
+            beyond = max(1.1 * middle, high) if rose else min(0.9 * middle, low)
+            material[at] = per_row[at] > beyond if rose else per_row[at] < beyond
+        return material

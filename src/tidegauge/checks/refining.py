@@ -17,8 +17,8 @@ def refine(judge: Judge, lines: list[Line]) -> None:
         if not line.bounded:
             columns[line.key.column].append(line)
     for learned in columns.values():
-        keep_what_matters(judge, learned)
         mark_new_and_vanished(judge, learned)
+        keep_what_matters(judge, learned)
     compare_twins(
         judge, [line for line in lines if line.automatic and line.key[1:] == ("null_rate", None)]
     )

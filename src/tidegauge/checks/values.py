@@ -65,7 +65,10 @@ def _counts_a_value(line: Line) -> bool:
 
 def _mark(line: Line, index: int, novelty: str, expected: float) -> None:
     line.novelty[index], line.expected[index] = novelty, expected
-    line.judged[index] = line.anomaly[index] = True
+    line.anomaly[index] = True
+    # The detector passes over rare values, and without a later verdict this one would never end.
+    line.judged[index:] |= np.isfinite(line.values[index:])
+    line.judged[index] = True
 
 
 def _least_new(judge: Judge, line: Line, births: Ints, born: int, filled: Ints) -> float:

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from tidegauge.checks.rarity import count_returning_as_rare
 from tidegauge.config.detection import Event
 from tidegauge.config.rules import WEEKDAYS
 from tidegauge.config.table import MetricCheck
@@ -18,7 +19,7 @@ from tidegauge.measure.measured import Measured
 from tidegauge.measure.memory import ROWS, Lesson
 from tidegauge.measure.metrics import GEOMETRIC, ROW_COUNT, ROW_GROWTH, SHARE, VALUE_SHARE
 from tidegauge.measure.watch import Monitor
-from tidegauge.results import FindingKey, Kind, SeriesKey
+from tidegauge.results import FindingKey, Kind, Segment, SeriesKey
 
 _WORTH_JUDGING = 0.02
 """The least usual share of a category value whose changes are followed."""
@@ -86,8 +87,8 @@ class Judge:
     def in_event(self) -> Mask:
         return period_mask(self.buckets.walls, self.buckets.grid.step, self.events)
 
-    def series(self, column: str | None, metric: str) -> Floats:
-        values = self.measured.values.get(SeriesKey(column, metric))
+    def series(self, column: str | None, metric: str, segment: Segment | None = None) -> Floats:
+        values = self.measured.values.get(SeriesKey(column, metric, segment))
         return np.full(len(self.rows), np.nan) if values is None else values[self.span]
 
     def lines(self) -> list[Line]:
@@ -137,6 +138,8 @@ class Judge:
             self.measured.values[key][self.span] = growth
             # A table that seldom grows has no pace to keep.
             return growth if len(known) > 2 and np.median(growth[known[1:-1]]) >= 20 else None
+        if key.metric == "rare_value_rate":
+            count_returning_as_rare(self.measured.values, key)
         if (values := self.measured.values.get(key)) is None:
             return None
         values = values[self.span]
@@ -153,7 +156,9 @@ class Judge:
         elif reducer is SHARE or monitor.metric.unit != "rate":
             left_out = np.nan_to_num(self.series(key.column, "null_rate"))
             if reducer is GEOMETRIC:
-                left_out += np.nan_to_num(self.series(key.column, "zero_rate"))
+                # A column of two values has shares in place of a zero rate.
+                zero = self.series(key.column, VALUE_SHARE.name, Segment(key.column or "", "0"))
+                left_out += np.nan_to_num(np.fmax(self.series(key.column, "zero_rate"), zero))
             rows = rows * np.maximum(0, 1 - left_out)
         collector = self.measured.collector
         return rows / collector.one_row_in if collector.is_sampled(monitor) else rows

@@ -22,6 +22,8 @@ from tidegauge.results import Finding, Segment
 _BASELINE = 28
 _EXPLAINS, _BEYOND_SHARE = 0.6, 0.3
 """A cause holds this much of the excess, and this much more than its share of the rows."""
+_BEYOND_CHANCE = 3.8
+"""In deviations of the share that a segment would hold of as many rows picked at random."""
 
 
 @dataclass
@@ -42,10 +44,13 @@ def blame(measured: Measured, findings: list[Finding], may_query: bool) -> list[
         if finding.start != measured.buckets.starts[at] or at < 3:
             continue
         if finding.series_key == ROWS and finding.expected:
-            return _best(_lost_or_gained(measured, at, finding.expected))
+            return _best(_lost_or_gained(measured, at, finding.expected), finding.rows)
         if (per_row := _per_row(measured, finding)) is not None:
-            spoiled = {f.column for f in findings if f.metric != VALUE_SHARE.name}
-            return _best(_excess(measured, at, per_row, spoiled)) if may_query else []
+            spoiled = {
+                f.column for f in findings if f.segment is None or _was_rewritten(measured, f)
+            }
+            hit = max(f.rows or 0 for f in findings if f.column == finding.column)
+            return _best(_excess(measured, at, per_row, spoiled), hit) if may_query else []
     return []
 
 
@@ -149,14 +154,17 @@ def _usual(sums: Floats, fallback: float) -> float:
     return float(np.median(totals[counts > 0] / counts[counts > 0])) if counts.any() else fallback
 
 
-def _best(columns: Iterator[list[_Part]]) -> list[Segment]:
+def _best(columns: Iterator[list[_Part]], hit: int | None) -> list[Segment]:
+    """`hit` is the number of affected rows, where a finding has counted them."""
     contrasts = {}
     for parts in columns:
         rows, excess = sum(part.rows for part in parts), sum(part.excess for part in parts)
         for part in parts:
             if not part.segment.column or not excess or part.rows >= rows:
                 continue
-            if part.excess / excess >= max(_EXPLAINS, part.rows / rows + _BEYOND_SHARE):
+            share = max(part.rows / rows, 0)
+            chance = _BEYOND_CHANCE * np.sqrt(share * (1 - share) / (hit or rows))
+            if part.excess / excess >= max(_EXPLAINS, share + max(_BEYOND_SHARE, chance)):
                 size = max(part.rows, 1)
                 gap = part.excess / size - (excess - part.excess) / (rows - part.rows)
                 contrasts[part.segment] = gap**2 * size * (rows - part.rows) / rows

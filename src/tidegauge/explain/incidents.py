@@ -1,6 +1,6 @@
 """Follows incidents from run to run: which findings join them, which open one, which are over."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -52,7 +52,7 @@ class Follower:
                 case.add(episode)
         self._find_causes(cases)
         held = {e.key for e in outcome.evaluations if e.status in ("skipped", "error")}
-        evaluated = {e.key for e in outcome.evaluations}
+        evaluated = {e.key: e.status for e in outcome.evaluations}
         incidents = [self._settle(case, held, evaluated) for case in _merge_by_cause(cases)]
         return sorted(incidents, key=_worst_first)
 
@@ -67,8 +67,13 @@ class Follower:
         for case in changed:
             case.segments = self.blame(case.ordered(), case not in past[_PAST_CAUSES:])
 
-    def _settle(self, case: Case, held: set[FindingKey], evaluated: set[FindingKey]) -> Incident:
+    def _settle(
+        self, case: Case, held: set[FindingKey], evaluated: Mapping[FindingKey, str]
+    ) -> Incident:
         findings = case.ordered()[:_MOST_FINDINGS]
+        if case.ongoing:
+            # A table that is fresh again must not lead with its stoppage.
+            findings.sort(key=lambda f: f.start is None and evaluated.get(f.key) == "pass")
         incident = case.incident or Incident(0, self.table, "", "low", [], self.now)
         incident.findings, incident.segments = findings, case.segments
         incident.severity = max(
@@ -83,7 +88,7 @@ class Follower:
         incident.bucket = max(buckets, default=None)
         keys = {finding.key for finding in findings}
         unknown = {key._replace(segment=None) for key in keys} | keys
-        unjudged = case.incident and (unknown & held or (self.partial and keys - evaluated))
+        unjudged = case.incident and (unknown & held or (self.partial and keys - evaluated.keys()))
         if not case.ongoing and not unjudged:
             incident.state, incident.resolved_at = "resolved", self.now
             gone = all(key.watch and key.watch not in {k.watch for k in evaluated} for key in keys)
