@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError
+from cyclopts import App, CycloptsError, UnknownOptionError, UnusedCliTokensError
 
 from tidegauge import wording
 from tidegauge.errors import TidegaugeError, keep_secret, redact
@@ -53,9 +53,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
             # A webhook URL whose flag was forgotten would be quoted back.
             for argument in arguments or sys.argv:
                 keep_secret(argument if argument.startswith("http") else None)
-        lines = redact(str(error)).splitlines()
+        lines = redact(_explained(error)).splitlines()
         print("tidegauge: " + "\n".join(map(wording.printable, lines)), file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return 130
     return int(status or 0)
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, UnusedCliTokensError) and error.unused_tokens:
+        command = " ".join(["tidegauge", *(error.command_chain or ())])
+        return (
+            f'Did not expect "{error.unused_tokens[0]}". Put a glob in quotes, and repeat a flag '
+            f"for each of its values. `{command} --help` shows what it takes."
+        )
+    if isinstance(error, UnknownOptionError) and tuple(error.command_chain or ()) == ("dbt",):
+        return f"{error} dbt's own arguments go after `--`."
+    return str(error)

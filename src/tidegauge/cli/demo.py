@@ -1,5 +1,6 @@
 """tidegauge demo"""
 
+import shlex
 from pathlib import Path
 
 
@@ -21,5 +22,7 @@ def demo(folder: Path = Path("tidegauge-demo")) -> int:
         run = check(config=config, progress=advance)
     print_run(run)
     write_report(run, folder / "report.html")
-    print(f"\nOpen {folder / 'report.html'}, or try your own data: tidegauge check FILE")
+    print(f"\nOpen {folder / 'report.html'}.")
+    print(f"For the web app: tidegauge serve {shlex.quote(str(config))}")
+    print("For your own data: tidegauge check FILE")
     return run.exit_code("never")

@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import sys
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -78,8 +79,14 @@ class Settings:
 
     def setup(self, target: str | None, file: FileFlags | None, dbt: "DbtFlags | None") -> "Setup":
         from tidegauge.api import configure
+        from tidegauge.config.load import find_config
 
-        return configure(target, **self.given(file, dbt))
+        setup = configure(target, **self.given(file, dbt))
+        is_data = target and not (setup.project or target.endswith((".yml", ".yaml")))
+        if is_data and not self.config and (unread := find_config()):
+            note = f"{unread} is not read when a target is given. To use it, add --config {unread}."
+            print(f"tidegauge: {note}", file=sys.stderr)
+        return setup
 
 
 @Parameter(name="*", group=Group("dbt projects", sort_key=4))

@@ -59,7 +59,8 @@ class Profiler:
         self._last = int(buckets.starts[0])
         if watch.time is None:
             return self._stored(instant, "")
-        return self._measured(watch.source, buckets, _period(buckets))
+        running = buckets.ends[0] > self.scopes.as_of
+        return self._measured(watch.source, buckets, _period(buckets) + ", so far" * bool(running))
 
     def run(self, wanted: Any) -> TableProfile:
         """The newest bucket that a run judged, as the store holds it."""
