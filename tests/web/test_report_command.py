@@ -25,7 +25,7 @@ def test_elementarys_flags_work(shop, cli, monkeypatch, tmp_path_factory):
         (["--store", "nowhere"], "There is no store"),
         (["--table", "ordrs"], 'Did you mean "orders"?'),
         (["--env", "prod"], 'no environment "prod"'),
-        (["."], "directory"),
+        (["."], "folder"),
     ],
 )
 def test_a_mistake_is_named(shop, cli, flags, message):
