@@ -1,8 +1,12 @@
-"""Generated tables that the benchmarks share, and the bare scan that they are set against."""
+"""Generated tables that the benchmarks share, a timed check, and the bare scan set against it."""
 
+import shutil
 import subprocess
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
 
-from benchmarks.harness import DATA, python
+from benchmarks.harness import DATA, TIDEGAUGE, python, timed
 
 END = "2026-04-01"
 
@@ -37,21 +41,72 @@ def written(name, query):
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f"partial-{path.name}")
-        sql = f"SET enable_progress_bar = false; COPY ({query}) TO '{partial}'"
-        subprocess.run(python(f"import duckdb; duckdb.execute({sql!r})"), check=True)
+        write = f"sql({query!r}).pl().write_excel({str(partial)!r})"
+        if path.suffix != ".xlsx":
+            sql = f"SET enable_progress_bar = false; COPY ({query}) TO '{partial}'"
+            write = f"execute({sql!r})"
+        subprocess.run(python(f"import duckdb; duckdb.{write}"), check=True)
         partial.rename(path)
     return path
 
 
-def bare_scan(path, every="day"):
+def wide_sql(rows, columns):
+    """A time and then numbers, categories and text, in turn."""
+    kinds = (
+        "(hash(order_id, {0}) % 100000) / 100 AS n{0}",
+        "(hash(order_id, {0}) % 5000)::INT AS n{0}",
+        "'kind ' || hash(order_id, {0}) % 6 AS t{0}",
+        "'text ' || hash(order_id, {0}) % 100000 AS t{0}",
+    )
+    items = ", ".join(kinds[n % 4].format(n) for n in range(columns - 1))
+    return f"SELECT created_at, {items} FROM ({orders_sql(rows)})"
+
+
+def small_tables(count):
+    """A folder of Parquet files of 10,000 rows, a table each."""
+    folder = DATA / f"tables-{count}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        # Files whose names differ only in digits would be read as parts of one table.
+        name = "".join(chr(ord("a") + int(digit)) for digit in f"{number:03}")
+        shutil.copy(written("orders-10000.parquet", orders_sql(10_000)), folder / f"{name}.parquet")
+    return folder
+
+
+def bare_scan(path, every="day", numbers=NUMBERS, texts=TEXTS, others=("is_gift",)):
     """One process that runs a single GROUP BY for the usual metrics."""
-    parts = [f"count({column})" for column in (*NUMBERS, *TEXTS, "is_gift")]
-    for column in NUMBERS:
+    parts = [f"count({column})" for column in (*numbers, *texts, *others)]
+    for column in numbers:
         parts += [f"{name}({column})" for name in ("min", "max", "avg", "var_samp")]
         parts.append(f"count_if({column} = 0)")
-    for column in TEXTS:
+    for column in texts:
         parts += [f"{name}(length({column}))" for name in ("min", "max", "avg")]
         parts.append(f"count_if(trim({column}) = '')")
     parts.insert(0, f"date_trunc('{every}', created_at), count(*)")
-    sql = f"SELECT {', '.join(parts)} FROM '{path}' GROUP BY 1"
-    return python(f"import duckdb; duckdb.sql({sql!r}).fetchall()")
+    load, source = "", f"'{path}'"
+    if path.suffix == ".xlsx":
+        load, source = f"import polars; sheet = polars.read_excel({source}); ", "sheet"
+    sql = f"SELECT {', '.join(parts)} FROM {source} GROUP BY 1"
+    return python(f"{load}import duckdb; duckdb.sql({sql!r}).fetchall()")
+
+
+def check(path, *flags, as_of=END, kept=None, **options):
+    """Times `tidegauge check` on a new store, or on a copy of the store `kept`."""
+    with tempfile.TemporaryDirectory() as folder:
+        store = Path(folder, "store")
+
+        def reset():
+            shutil.rmtree(store, ignore_errors=True)
+            if kept:
+                shutil.copytree(kept, store)
+
+        command = [*TIDEGAUGE, "check", path, "--as-of", as_of, "--store", store, *flags]
+        return timed(command, before=reset, **options)
+
+
+@contextmanager
+def yesterdays_store(path, *flags):
+    with tempfile.TemporaryDirectory() as store:
+        command = [*TIDEGAUGE, "check", path, "--as-of", "2026-03-31", "--store", store, *flags]
+        timed(command, repeat=1)
+        yield store

@@ -1,11 +1,13 @@
 """Times whole processes and prints Markdown tables."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 DATA = Path(__file__).parent / ".data"
@@ -29,8 +31,12 @@ class Timing:
         return f"{self.seconds:.2f} s, {self.megabytes:,.0f} MB"
 
 
-def timed(command, *, repeat=3, before=None, cwd=None, statuses=(0, 1)):
-    """The fastest of `repeat` runs of a whole process. `before` resets state, untimed."""
+def timed(command, *, repeat=3, before=None, cwd=None, statuses=(0, 1), cap=None):
+    """The fastest of `repeat` runs of a whole process. `before` resets state, untimed.
+
+    With a `cap`, the kernel refuses the process more than that many bytes of writable memory.
+    """
+    limit = cap and partial(resource.setrlimit, resource.RLIMIT_DATA, (cap, cap))
     timings = []
     for _ in range(repeat):
         if before:
@@ -43,6 +49,7 @@ def timed(command, *, repeat=3, before=None, cwd=None, statuses=(0, 1)):
                 env=os.environ | NO_TELEMETRY,
                 stdout=output,
                 stderr=output,
+                preexec_fn=limit,
             )
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - started
@@ -65,3 +72,8 @@ def header(*names):
 
 def row(*cells):
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def ratios(timing, base):
+    """By the clock and by CPU time."""
+    return f"{timing.seconds / base.seconds:.2f}×", f"{timing.cpu / base.cpu:.2f}×"
