@@ -21,8 +21,9 @@ _WHOLE_OR_NOT = (
 
 # The rank is a column of its own: MariaDB miscomputes a window inside AND and OR.
 _POOLED = """
-SELECT tg_bucket, tg_split, tg_shown, tg_name, SUM(n) AS n_rows, COUNT(tg_label) AS n_values,
-       MAX(n) AS n_top, SUM(m) AS m_sum, SUM(k) AS m_count
+SELECT tg_bucket, tg_split, tg_shown, tg_name, TG_DOUBLE(SUM(n)) AS n_rows,
+       COUNT(tg_label) AS n_values, MAX(n) AS n_top,
+       TG_DOUBLE(SUM(m)) AS m_sum, TG_DOUBLE(SUM(k)) AS m_count
 FROM (
   SELECT judged.*, CASE WHEN tg_shown = 1 THEN tg_label END AS tg_name FROM (
     SELECT ranked.*,
@@ -138,7 +139,10 @@ def _counts(
             inputs.add(per_row, "tg_m")
         keys = {n: inputs.add(_key(split), f"tg_s{n}") for n, split in numbered.items()}
         inner = source.select(inputs.items, *source.within(buckets, as_of))
-        labels = [f"TG_TEXT({key})" for key in keys.values()]
+        labels = [
+            (BOOLEAN_TEXT if split.family == Family.BOOLEAN else "TG_TEXT(:x)").replace(":x", key)
+            for split, key in zip(numbered.values(), keys.values(), strict=True)
+        ]
         if len(keys) == 1:
             ((number, key),) = keys.items()
             which, label, groups = str(number), labels[0], f"tg_bucket, {key}"
@@ -160,5 +164,7 @@ def _counts(
 
 
 def _key(split: Subject) -> Sql:
-    # Whole numbers are grouped as they are, and only their few groups are spelled out.
+    # Whole numbers and booleans are grouped as they are, and only their few groups are spelled out.
+    if split.family == Family.BOOLEAN:
+        return template(":x AND TRUE", x=split.sql)  # Some engines take any number for a boolean.
     return split.sql if split.family == Family.INTEGER else label_of(split)

@@ -86,12 +86,23 @@ class Metric:
         """Whether it says more about a private column than a count or rate does."""
         return self.unit in ("amount", "length") or ":cut" in self.of or self.reducer is None
 
+    @property
+    def aggregates(self) -> list[str]:
+        assert self.reducer
+        spelled = (aggregate.format(self.of) for aggregate in self.reducer.aggregates)
+        return [_QUICKER.get(aggregate, aggregate) for aggregate in spelled]
+
 
 _NULL, _ZERO = ":value IS NULL", ":number = 0"
 _MISSING = ":value IS NULL OR LOWER(TRIM(:value)) IN ('', 'null')"
 _BLANK = "TRIM(:value) = ''"
 _PLACEHOLDER = f"CASE WHEN :length < 10 THEN LOWER(:value) END IN {PLACEHOLDERS}"
 _NOT_FINITE = ":value IS NOT NULL AND :number IS NULL"
+# Engines count the values that are there without testing each row.
+_QUICKER = {
+    _HITS.format(_NULL): "COUNT(*) - COUNT(:value)",
+    _HITS.format(_NOT_FINITE): "COUNT(:value) - COUNT(:number)",
+}
 LOGARITHM = "CASE WHEN :number <> 0 THEN LN(ABS(:number)) END"
 _ALL: tuple[Role, ...] = get_args(Role)
 _NUMBER: tuple[Role, ...] = ("number",)

@@ -101,7 +101,7 @@ class Inputs:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self.items: list[Sql] = []
-        self._aliases: dict[tuple[Subject, str], str] = {}
+        self._aliases: dict[str, str] = {}
         self._spelled: dict[Subject, str] = {}
 
     def add(self, sql: Sql, alias: str | None = None) -> str:
@@ -115,12 +115,11 @@ class Inputs:
         def alias(match: re.Match[str]) -> str:
             if match[1] == "cut":
                 return f"({float(cut)!r})"
-            if (key := (subject, match[1])) not in self._aliases:
-                self._aliases[key] = f"tg_{len(self.items)}"
-                sql = self._native(_inputs(subject.family)[match[1]])
-                sql = sql.replace("tg_x", self._spelling(subject))
-                self.items.append(exp.Var(this=f"{sql} AS {self._aliases[key]}"))
-            return self._aliases[key]
+            sql = self._native(_inputs(subject.family)[match[1]])
+            if (sql := sql.replace("tg_x", self._spelling(subject))) not in self._aliases:
+                self._aliases[sql] = f"tg_{len(self.items)}"
+                self.items.append(exp.Var(this=f"{sql} AS {self._aliases[sql]}"))
+            return self._aliases[sql]
 
         return _INPUT.sub(alias, self._native(text))
 

@@ -7,10 +7,11 @@ import numpy as np
 from sqlglot import exp
 
 from tidegauge.engines.sql import Sql, template
+from tidegauge.engines.tables import Family
 from tidegauge.errors import QueryError
 from tidegauge.measure.buckets import Buckets, Floats
 from tidegauge.measure.metrics import CUSTOM, DISTINCT, Metric
-from tidegauge.measure.rows import Computed, Inputs, Rows, Subject
+from tidegauge.measure.rows import Computed, Inputs, Rows, Subject, inputs_of
 from tidegauge.results import SeriesKey
 
 
@@ -133,10 +134,11 @@ class Scan:
         assert metric.reducer
         if metric.reducer is CUSTOM:
             return [self.source.engine.render(subject.sql)]
-        of = metric.of
         if (n := measure.one_value_in) > 1:
-            of = f"CASE WHEN TG_HASH({of}) % {n} = 0 THEN {of} END"
-        return [inputs.fill(a.format(of), subject, metric.cut) for a in metric.reducer.aggregates]
+            value = inputs_of(subject)["value"]
+            picked = template("CASE WHEN TG_HASH(:v) % :n = 0 THEN :v END", v=value, n=n)
+            subject = Computed(subject.name, picked, Family.OTHER)
+        return [inputs.fill(aggregate, subject, metric.cut) for aggregate in metric.aggregates]
 
     def _passed_through(self, measures: list[Measure]) -> list[Sql]:
         """The table's own columns that custom metrics name."""
