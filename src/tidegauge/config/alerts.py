@@ -43,15 +43,15 @@ Remind = Annotated[str, BeforeValidator(_check_remind)]
 class Selection(Model):
     """Picks incidents. An empty list does not count."""
 
-    tables: Names = Field(default_factory=list)
+    tables: Names = Field(default=[])
     """Names or patterns."""
-    tags: Names = Field(default_factory=list)
+    tags: Names = Field(default=[])
     """The table's or the failing test's."""
-    owners: Names = Field(default_factory=list)
+    owners: Names = Field(default=[])
     """The table's or the failing test's."""
-    kinds: OneOrMany[Kind | Literal["error"]] = Field(default_factory=list)
+    kinds: OneOrMany[Kind | Literal["error"]] = Field(default=[])
     """`error` is a check that could not run."""
-    severities: OneOrMany[Severity] = Field(default_factory=list)
+    severities: OneOrMany[Severity] = Field(default=[])
     """Only these severities."""
 
 
@@ -121,7 +121,7 @@ class Route(Selection):
 class AlertSettings(Model):
     """The top-level keys about alerts."""
 
-    alerts: OneOrMany[Route] = Field(default_factory=list)
+    alerts: OneOrMany[Route] = Field(default=[])
     """The routes. An incident goes to every one whose conditions it meets."""
     pilot: bool = False
     """`monitor` records incidents and sends nothing."""

@@ -67,7 +67,7 @@ class Detection(Model):
     """How many earlier buckets a verdict needs: at least 3, but for the method `change`."""
     training: Duration | None = None
     """Learn from no more than this much history."""
-    exclude: list[Period] = Field(default_factory=list)
+    exclude: list[Period] = Field(default=[])
     """Periods that are neither judged nor learned from."""
 
     @model_validator(mode="after")

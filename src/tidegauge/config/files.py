@@ -24,7 +24,7 @@ class FileOptions(Model):
     """The row that holds the column names, from 1; 0 if there is none."""
     sheet: str | None = None
     """The sheet of a workbook."""
-    text_columns: Names = Field(default_factory=list)
+    text_columns: Names = Field(default=[])
     """Columns that stay text whatever they look like; `*` is a wildcard."""
 
     @field_validator("separator")

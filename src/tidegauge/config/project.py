@@ -1,6 +1,7 @@
 """The whole of tidegauge.yml. Flags, Python arguments and dbt build the same model."""
 
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -31,11 +32,11 @@ Tables = Annotated[dict[str, TableSettings], BeforeValidator(_tables)]
 class Config(TableSettings, AlertSettings):
     source: SourceOrUrl | None = None
     """A file, folder, glob, database URL or dbt project."""
-    sources: dict[str, SourceOrUrl] = Field(default_factory=dict)
+    sources: dict[str, SourceOrUrl] = Field(default={})
     """Several sources, by the names that a table's `source` gives."""
-    tables: Tables = Field(default_factory=dict)
+    tables: Tables = Field(default={})
     """By name or pattern. All that match apply, the more specific last. Empty means all tables."""
-    events: list[Event] = Field(default_factory=list)
+    events: list[Event] = Field(default=[])
     """Known unusual periods."""
     environment: str = "default"
     """Environments never share history or alerts."""
@@ -71,12 +72,28 @@ class Config(TableSettings, AlertSettings):
 
     def keys_for(self, *names: str) -> list[str]:
         """The entries of `tables` that apply, least specific first. A `name` makes a label."""
+        every = tuple(self.tables)
+        by_ending = _by_ending(every)
+        near = {at for name in ("*", *names) for at in by_ending.get(_ending(name), ())}
         keys = [
             key
-            for key, entry in self.tables.items()
-            if (key in names[:1] if entry.name else any(matches(name, key) for name in names))
+            for key in (every[at] for at in sorted(near))
+            if (key in names[:1] if self.tables[key].name else any(matches(n, key) for n in names))
         ]
         return sorted(keys, key=lambda key: ("*" not in key, len(key.replace("*", ""))))
+
+
+def _ending(name: str) -> str:
+    return name.casefold().rpartition(".")[2]
+
+
+@lru_cache(maxsize=4)
+def _by_ending(keys: tuple[str, ...]) -> dict[str, list[int]]:
+    """The places of keys, so that thousands of tables are not each tried on every one."""
+    places: dict[str, list[int]] = {}
+    for at, key in enumerate(keys):
+        places.setdefault("*" if "*" in key else _ending(key), []).append(at)
+    return places
 
 
 def matches(name: str, pattern: str) -> bool:

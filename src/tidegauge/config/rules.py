@@ -271,7 +271,7 @@ class SqlTest(CountedRule):
     """The file's stem if left out."""
     column: str | None = None
     """The column that the test is about."""
-    parameters: dict[str, Any] = Field(default_factory=dict)
+    parameters: dict[str, Any] = Field(default={})
     """Values for a suite's `$PARAMETER`s."""
 
     @classmethod
@@ -292,7 +292,7 @@ class TableRules(Model):
 
     key: Key | None = Field(None, alias="unique")
     """Columns that are unique together."""
-    conditions: dict[str, Condition] = Field(default_factory=dict)
+    conditions: dict[str, Condition] = Field(default={})
     """By name, SQL conditions that every row meets, such as `shipped_at >= ordered_at`."""
     declared: Schema | None = Field(None, alias="schema")
     """The columns that must exist, with optional types."""
@@ -300,7 +300,7 @@ class TableRules(Model):
     """The time of day by which that day's rows must be loaded."""
     lag: Lag | None = None
     """How long after its event a row may be loaded."""
-    tests: OneOrMany[SqlTest] = Field(default_factory=list)
+    tests: OneOrMany[SqlTest] = Field(default=[])
     """SQL tests, and Great Expectations suites."""
     rule_scope: Literal["table", "bucket"] = "table"
     """Whether rules on rows cover the whole table on every run, or each bucket."""

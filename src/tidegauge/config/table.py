@@ -67,11 +67,11 @@ class MetricCheck(Judging, Scope, Bounds):
     """`false` switches the metric off."""
     learn: bool | None = None
     """Judge against history too. With bounds, off unless a detector setting is given."""
-    when: list[TimedBounds] = Field(default_factory=list)
+    when: list[TimedBounds] = Field(default=[])
     """Other bounds for some weekdays or hours. The first match wins."""
     tolerance: Number = Field(0, ge=0)
     """How far past a bound still passes, as a share of the bound."""
-    by: Names = Field(default_factory=list)
+    by: Names = Field(default=[])
     """Columns or SQL expressions; each combination of their values gets its own series."""
 
     @model_validator(mode="before")
@@ -167,27 +167,27 @@ class Checks(Scope, Judging):
     """How old the newest row may be."""
     schema_changes: bool = True
     """Compare the columns with the previous run's."""
-    segments: Names = Field(default_factory=list)
+    segments: Names = Field(default=[])
     """Columns whose values each get their own row count."""
-    columns: dict[str, ColumnSettings] = Field(default_factory=dict)
+    columns: dict[str, ColumnSettings] = Field(default={})
     """Rules and metric settings, by column."""
-    metrics: dict[str, CustomMetric] = Field(default_factory=dict)
+    metrics: dict[str, CustomMetric] = Field(default={})
     """SQL aggregates of your own, by name."""
     include_columns: Names | None = None
     """The columns that are watched without being named: names, `*` patterns or `/regex/`."""
-    exclude_columns: Names = Field(default_factory=list)
+    exclude_columns: Names = Field(default=[])
     """The columns that are not watched unless named."""
-    by: Names = Field(default_factory=list)
+    by: Names = Field(default=[])
     """Those columns get a series for each combination of these columns' values."""
     include_metrics: Names | None = None
     """The column metrics that are watched without being named, in place of the usual ones."""
-    exclude_metrics: Names = Field(default_factory=list)
+    exclude_metrics: Names = Field(default=[])
     """The column metrics that are not watched unless named."""
-    owner: Names = Field(default_factory=list)
+    owner: Names = Field(default=[])
     """Who answers for it. Alerts mention them, and routes can select by them."""
-    subscribers: Names = Field(default_factory=list)
+    subscribers: Names = Field(default=[])
     """Who else alerts mention."""
-    tags: Names = Field(default_factory=list)
+    tags: Names = Field(default=[])
     """For routes and the web app to select by."""
     channel: str | None = None
     """The name of an alert route, or a Slack channel, for these alerts."""
@@ -218,9 +218,9 @@ class TableSettings(Checks, TableRules):
     """How long rows keep changing after they arrive."""
     accept_columns: dict[str, str | None] | None = None
     """The columns that should exist, with optional types. A change toward them is accepted."""
-    checks: list[Checks] = Field(default_factory=list)
+    checks: list[Checks] = Field(default=[])
     """More checks, each with its own `time`, `where` or `every`."""
-    private: Names = Field(default_factory=list)
+    private: Names = Field(default=[])
     """Patterns of columns of which only counts and rates leave the engine."""
     profile: Literal["incremental", "full"] = "incremental"
     """`full` measures all history again on every run."""
@@ -240,7 +240,7 @@ class TableSettings(Checks, TableRules):
     """A link to what to do when it fails."""
     built_by: Deadline | None = None
     """For a dbt model: a successful run must have finished by then."""
-    upstream: Names = Field(default_factory=list)
+    upstream: Names = Field(default=[])
     """The tables that this one is built from."""
     schedule: str | None = None
     """For `serve`: a cron expression in the table's zone, or an interval such as `1h`."""

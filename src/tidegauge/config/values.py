@@ -22,7 +22,8 @@ LONGEST = timedelta(days=36500)
 
 
 class Model(BaseModel):
-    # Validators are built on first use, which keeps imports quick.
+    # Validators are built on first use, which keeps imports quick. Empty lists are plain
+    # defaults, which pydantic copies: with `default_factory=list`, constructing is far slower.
     model_config = ConfigDict(
         extra="forbid",
         defer_build=True,
