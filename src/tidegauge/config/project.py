@@ -74,7 +74,7 @@ class Config(TableSettings, AlertSettings):
         """The entries of `tables` that apply, least specific first. A `name` makes a label."""
         every = tuple(self.tables)
         by_ending = _by_ending(every)
-        near = {at for name in ("*", *names) for at in by_ending.get(_ending(name), ())}
+        near = {at for name in ("*", *names) for at in by_ending.get(ending_of(name), ())}
         keys = [
             key
             for key in (every[at] for at in sorted(near))
@@ -83,7 +83,7 @@ class Config(TableSettings, AlertSettings):
         return sorted(keys, key=lambda key: ("*" not in key, len(key.replace("*", ""))))
 
 
-def _ending(name: str) -> str:
+def ending_of(name: str) -> str:
     return name.casefold().rpartition(".")[2]
 
 
@@ -92,7 +92,7 @@ def _by_ending(keys: tuple[str, ...]) -> dict[str, list[int]]:
     """The places of keys, so that thousands of tables are not each tried on every one."""
     places: dict[str, list[int]] = {}
     for at, key in enumerate(keys):
-        places.setdefault("*" if "*" in key else _ending(key), []).append(at)
+        places.setdefault("*" if "*" in key else ending_of(key), []).append(at)
     return places
 
 

@@ -4,6 +4,7 @@ import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar, Self, TypeVar
 
 from sqlglot import exp
@@ -50,6 +51,8 @@ class Engine(ABC):
         # Whether the pattern {1} is found anywhere in the text {0}.
         "TG_SEARCH": "REGEXP_MATCHES({0}, {1})",
         "TG_COUNT_IF": "COUNT(CASE WHEN {0} THEN 1 END)",
+        # COUNT(DISTINCT) of values that are mostly NULL.
+        "TG_SPARSE_DISTINCT": "COUNT(DISTINCT {0})",
         "TG_STDDEV": "STDDEV_SAMP({0})",
         # Aggregates: the interpolated and the nearest-rank quantile {1} of {0}.
         "TG_QUANTILE": "PERCENTILE_CONT({1}) WITHIN GROUP (ORDER BY {0})",
@@ -59,6 +62,8 @@ class Engine(ABC):
     supports_grouping_sets: ClassVar[bool] = True
     max_expressions: ClassVar[int] = 500
     """In one select list."""
+    leaves_cores_idle: ClassVar[bool] = False
+    """Whether two queries at a time are quicker than one after the other."""
 
     identity: str
     """The source without credentials. History belongs to it."""
@@ -68,6 +73,7 @@ class Engine(ABC):
     def __init__(self) -> None:
         self._local = threading.local()
         self._connections: list[Any] = []
+        self._spare = ThreadPoolExecutor(2)
 
     @abstractmethod
     def connect(self) -> Any:
@@ -113,7 +119,8 @@ class Engine(ABC):
 
     def alongside(self, work: Callable[[], T]) -> Callable[[], T]:
         """Call the result for that of `work`. An engine may start it now, on another connection."""
-        return work
+        overlaps = self.leaves_cores_idle and not self.metered
+        return self._spare.submit(work).result if overlaps else work
 
     def adapt(self, tree: Sql) -> None:
         """Rewrites, in place, what neither transpiling nor `functions` can express."""
@@ -133,6 +140,7 @@ class Engine(ABC):
         return tree.sql(self.dialect, copy=False, comments=False, pretty=pretty)
 
     def close(self) -> None:
+        self._spare.shutdown(cancel_futures=True)
         while self._connections:
             self._connections.pop().close()
 

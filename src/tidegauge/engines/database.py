@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -16,6 +17,7 @@ from sqlglot import exp
 
 from tidegauge import wording
 from tidegauge.config.files import FileOptions
+from tidegauge.config.project import ending_of
 from tidegauge.config.sources import Source
 from tidegauge.engines.base import Engine, Row, T, batches_of, query_error
 from tidegauge.engines.sql import Sql, template
@@ -71,7 +73,7 @@ class Database(Engine):
         self.whole_seconds = math.ceil(self.timeout)
         self.metered = bool(self.budget)
         self._seconds: list[float] = []
-        self._listings: dict[Names, list[Entry]] = {}
+        self._listings: dict[Names, dict[str, list[Entry]]] = {}
         self._listing_lock = threading.Lock()
         self.configure()
 
@@ -88,7 +90,8 @@ class Database(Engine):
         """Fills in a table's columns, and whatever else free metadata tells."""
 
     def tables(self) -> list[str]:
-        return [self._name(entry) for entry in self._listing(self.catalog, self.schema)]
+        entries = chain.from_iterable(self._listing(self.catalog, self.schema).values())
+        return [self._name(entry) for entry in sorted(entries, key=lambda entry: entry.path)]
 
     def describe(self, name: str, options: FileOptions | None = None) -> Table:
         entry = self.find(name)
@@ -111,7 +114,9 @@ class Database(Engine):
         catalog, schema = [self.catalog, self.schema, *qualifiers][-2:]
         scope = (catalog if len(qualifiers) > 1 else self.catalog, schema)
         for listing in ((self.catalog, self.schema), scope):
-            entries = self._listing(*listing)
+            by_ending = self._listing(*listing)
+            endings = dict.fromkeys((ending_of(name), ending_of(parts[-1])))
+            entries = [entry for ending in endings for entry in by_ending.get(ending, ())]
             for fold in (str, str.casefold):
                 found = [
                     entry
@@ -127,12 +132,15 @@ class Database(Engine):
         hint = suggest(name, self.tables()) or "This user can see none; check its grants."
         raise NoSuchTableError(f'There is no table "{name}" in {self.identity}. {hint}')
 
-    def _listing(self, catalog: str | None, schema: str | None) -> list[Entry]:
+    def _listing(self, catalog: str | None, schema: str | None) -> dict[str, list[Entry]]:
+        """By the ending of their names, so that finding one does not try thousands."""
         key = ((catalog or "").casefold(), (schema or "").casefold())
         with self._listing_lock:
             if key not in self._listings:
                 entries = self.list_entries(catalog, schema)
-                self._listings[key] = sorted(entries, key=lambda entry: entry.path)
+                found = self._listings[key] = {}
+                for entry in sorted(entries, key=lambda entry: entry.path):
+                    found.setdefault(ending_of(entry.path[-1]), []).append(entry)
             return self._listings[key]
 
     def _name(self, entry: Entry) -> str:
@@ -224,6 +232,7 @@ class Database(Engine):
         return 0 < self.budget <= sum(self._seconds)
 
     def close(self) -> None:
+        self._spare.shutdown(cancel_futures=True)
         while self._connections:
             # A connection that is already lost has nothing left to release.
             with suppress(Exception):

@@ -16,7 +16,7 @@ from tidegauge import frames
 from tidegauge.config.files import FileOptions
 from tidegauge.config.sources import Source
 from tidegauge.engines.base import Engine, Row, batches_of, query_error
-from tidegauge.engines.sql import Sql, parse_select, template
+from tidegauge.engines.sql import Sql, parse_select
 from tidegauge.engines.sql import name as identifier
 from tidegauge.engines.tables import Column, NoSuchTableError, Table, columns_of
 from tidegauge.errors import QueryError, TidegaugeError, suggest
@@ -41,7 +41,9 @@ class DuckDB(Engine):
         "TG_EPOCH_OF_TEXT": "(EPOCH_US(TRY_CAST({0} AS TIMESTAMPTZ)) / 1e6)",
         # Its own 128-bit count is slow to hand to Python.
         "TG_COUNT_IF": "COALESCE(CAST(COUNT_IF({0}) AS BIGINT), 0)",
+        "TG_SPARSE_DISTINCT": "COUNT(DISTINCT {0}) FILTER (WHERE {0} IS NOT NULL)",
     }
+    leaves_cores_idle = True
 
     def __init__(self, workspace: Workspace, identity: str, source: Source | None = None) -> None:
         super().__init__()
@@ -69,12 +71,6 @@ class DuckDB(Engine):
 
     def connect(self) -> Connection:
         return self.workspace.connect()
-
-    def adapt(self, tree: Sql) -> None:
-        # Samples are picked by a hash's remainder, which a mask finds faster than a division.
-        for mod in list(tree.find_all(exp.Mod)):
-            if mod.left.name == "TG_HASH" and (n := int(mod.right.name)).bit_count() == 1:
-                mod.replace(template("(:hash & :mask)", hash=mod.left, mask=n - 1))
 
     def fetch(self, sql: str) -> list[Row]:
         with self._guarded():

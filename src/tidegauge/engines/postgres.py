@@ -1,14 +1,13 @@
 """PostgreSQL 14 and later, through psycopg."""
 
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from sqlglot import exp
 
 from tidegauge import wording
 from tidegauge.engines.address import Address
-from tidegauge.engines.base import Engine, Row, T, batches_of
+from tidegauge.engines.base import Engine, Row, batches_of
 from tidegauge.engines.database import CONNECT_SECONDS, ISO_TIME, TAG, Database, Entry, given
 from tidegauge.engines.sql import Sql, name
 from tidegauge.engines.tables import TIMES, Column, Family, Table, family_of
@@ -62,6 +61,7 @@ class Postgres(Database):
         "TG_SEARCH": "({0} ~ {1})",
         "TG_COUNT_IF": "COUNT(*) FILTER (WHERE {0})",
     }
+    leaves_cores_idle = True  # One core does most of a query with DISTINCT or a window.
     timed_out = "^QueryCanceled"
     refused = "^InsufficientPrivilege|authentication failed|no password|FATAL: .* does not exist"
     transient = (
@@ -75,7 +75,6 @@ class Postgres(Database):
         self.address = address = Address.of(self.source)
         self.catalog, self.schema = address.part(0, "dbname"), address.part(1, "schema")
         self.identity = address.identity("postgresql", 5432, self.catalog)
-        self._spare = ThreadPoolExecutor(2)
         path = self.schema and f"{self.render(name(self.schema))}, public"
         settings = given(
             role=address.options.pop("role", None),
@@ -144,14 +143,6 @@ class Postgres(Database):
                 inner = outer.args.get("from_") and outer.args["from_"].this.this
                 if isinstance(inner, exp.Select) and not inner.args.get("limit"):
                     inner.set("limit", exp.Limit(expression=exp.Var(this="ALL")))
-
-    def alongside(self, work: Callable[[], T]) -> Callable[[], T]:
-        # One core does most of a query with DISTINCT or a window.
-        return work if self.metered else self._spare.submit(work).result
-
-    def close(self) -> None:
-        self._spare.shutdown(cancel_futures=True)
-        super().close()
 
     def estimate(self, query: Sql) -> str | None:
         plan = self.fetch(f"EXPLAIN (FORMAT JSON) {self.render(query)}")[0][0][0]["Plan"]

@@ -38,6 +38,13 @@ def template(text: str, **values: Sql | str | float) -> Sql:
     return cast(Sql, built(_parsed(text)))
 
 
+def divides(n: int, hash: Sql) -> Sql:
+    """True of one hash in `n`. A mask is quicker than a division."""
+    if n.bit_count() == 1:
+        return template("(:hash & :mask) = 0", hash=hash, mask=n - 1)
+    return template(":hash % :n = 0", hash=hash, n=n)
+
+
 def enclosed(node: Sql) -> Sql:
     """Safe to use as an operand."""
     is_operation = isinstance(node, exp.Binary | exp.Predicate | exp.Not | exp.Neg)

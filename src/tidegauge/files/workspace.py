@@ -27,6 +27,8 @@ class Workspace:
         defaults = {
             "memory_limit": os.environ.get(MEMORY_VARIABLE) or self._usual_memory(),
             "temp_directory": str(self.new_path()),
+            # It joins a query for each COUNT(DISTINCT), which is slower with many aggregates.
+            "disabled_optimizers": "distinct_aggregate_rewrite",
         }
         for key, value in (defaults | (settings or {}) | {"TimeZone": "UTC"}).items():
             try:

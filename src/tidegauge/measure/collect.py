@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from sqlglot import exp
 
-from tidegauge.engines.sql import Sql, template
+from tidegauge.engines.sql import Sql, divides, template
 from tidegauge.engines.tables import Family
 from tidegauge.errors import QueryError
 from tidegauge.measure.buckets import HOUR, Buckets, Floats
@@ -101,7 +101,7 @@ class Collector:
         keys = [c for c in columns if c != time and (t := self.traits.get(c.name)) and t.unique]
         # With a key beside the time, either can break and the sample is still a fair one.
         key = template("TG_HASH(:t, :k)", t=time.sql, k=keys[0].sql) if time and keys else whole.sql
-        return template(":hash % :n = 0", hash=key, n=self.one_row_in)
+        return divides(self.one_row_in, key)
 
     def is_sampled(self, monitor: Monitor) -> bool:
         reducer = monitor.metric.reducer

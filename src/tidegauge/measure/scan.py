@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from sqlglot import exp
 
-from tidegauge.engines.sql import Sql, template
+from tidegauge.engines.sql import Sql, divides, template
 from tidegauge.engines.tables import Family
 from tidegauge.errors import QueryError
 from tidegauge.measure.buckets import Buckets, Floats
@@ -134,11 +134,11 @@ class Scan:
         assert metric.reducer
         if metric.reducer is CUSTOM:
             return [self.source.engine.render(subject.sql)]
+        aggregates = metric.aggregates
         if (n := measure.one_value_in) > 1:
-            value = inputs_of(subject)["value"]
-            picked = template("CASE WHEN TG_HASH(:v) % :n = 0 THEN :v END", v=value, n=n)
-            subject = Computed(subject.name, picked, Family.OTHER)
-        return [inputs.fill(aggregate, subject, metric.cut) for aggregate in metric.aggregates]
+            aggregates = [a.replace("COUNT(DISTINCT ", "TG_SPARSE_DISTINCT(") for a in aggregates]
+            subject = _some_values(subject, n)
+        return [inputs.fill(aggregate, subject, metric.cut) for aggregate in aggregates]
 
     def _passed_through(self, measures: list[Measure]) -> list[Sql]:
         """The table's own columns that custom metrics name."""
@@ -150,3 +150,10 @@ class Scan:
         }
         columns = self.source.table.columns if named else []
         return [c.sql for c in columns if len(c.path) == 1 and c.name.casefold() in named]
+
+
+def _some_values(subject: Subject, one_in: int) -> Computed:
+    """NULL in place of the others."""
+    value = inputs_of(subject)["value"]
+    picked = divides(one_in, template("TG_HASH(:v)", v=value))
+    return Computed(subject.name, exp.case().when(picked, value, copy=False), Family.OTHER)
