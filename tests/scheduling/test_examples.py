@@ -19,19 +19,25 @@ from tidegauge.scheduling import parse_schedule
 ROOT = Path(__file__).parents[2]
 EXAMPLES = ROOT / "examples"
 PUBLISHED, FINDING = "Publish the tables here.", "order_id"
+GOOD, BAD = (pl.DataFrame({"order_id": ids}) for ids in ([1, 2, 3], [1, 1, None]))
 BOTH = pytest.mark.parametrize("good", [True, False], ids=["good", "bad"])
 
-# Each orchestrator's arguments, and the environment that keeps it to this machine.
+PREFECT = {
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
+    "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "240",
+}
+# Starting Prefect's server takes most of the time, so one process runs the flow twice.
+GOOD_THEN_BAD = """
+import os, runpy, sys
+runpy.run_path("prefect_flow.py", run_name="__main__")
+print("Now with bad data", file=sys.stderr, flush=True)
+os.environ["WAREHOUSE_URL"] = sys.argv[1]
+runpy.run_path("prefect_flow.py", run_name="__main__")
+"""
+# Each other orchestrator's commands, and the environment that keeps it to this machine.
 ORCHESTRATORS = {
-    "prefect": (
-        ["python prefect_flow.py"],
-        {
-            "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-            "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
-            "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
-            "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "240",
-        },
-    ),
     "airflow": (
         ["airflow db migrate", "airflow dags test orders --dagfile-path airflow_dag.py"],
         {"AIRFLOW__CORE__LOAD_EXAMPLES": "false", "SCARF_ANALYTICS": "false"},
@@ -47,7 +53,7 @@ ORCHESTRATORS = {
 def pipeline(tmp_path, good):
     """A copy of the examples, and the whole environment to run them in."""
     folder = shutil.copytree(EXAMPLES, tmp_path / "pipeline")
-    orders = pl.DataFrame({"order_id": [1, 2, 3] if good else [1, 1, None]})
+    orders = GOOD if good else BAD
     command = Path(program("tidegauge", Path(sys.executable).parent))
     return folder, {
         "HOME": str(tmp_path),
@@ -73,10 +79,22 @@ def yaml(file):
 
 
 @pytest.mark.servers
+@pytest.mark.parametrize("good", [True], ids=["good then bad"])
+def test_prefect(pipeline, tmp_path):
+    folder, environment = pipeline
+    python = Path(program("prefect", ROOT / ".tools/prefect/bin")).with_name("python")
+    bad = load(tmp_path / "bad.duckdb", orders=BAD)
+    done = run([python, "-c", GOOD_THEN_BAD, bad], folder, environment | PREFECT)
+    first, _, done.stdout = done.stdout.partition("Now with bad data")
+    assert PUBLISHED in first, first
+    assert_gated(done, good=False)
+
+
+@pytest.mark.servers
 @BOTH
-@pytest.mark.parametrize("name", os.environ.get("ORCHESTRATORS", "prefect").split())
+@pytest.mark.parametrize("name", os.environ.get("ORCHESTRATORS", "").split())
 def test_orchestrator(name, pipeline, good):
-    """ORCHESTRATORS="airflow dagster" runs the others, each from its own venv under .tools/."""
+    """ORCHESTRATORS="airflow dagster" runs these, each from its own venv under .tools/."""
     (folder, environment), (commands, settings) = pipeline, ORCHESTRATORS[name]
     tools = Path(program(name, ROOT / ".tools" / name / "bin")).parent
     environment |= settings | {"AIRFLOW__CORE__DAGS_FOLDER": str(folder)}

@@ -159,7 +159,7 @@ def test_a_policy_is_backtested_saved_paused_and_deleted(shop, serve, page, expe
 
 def test_a_new_schedule_runs_and_a_broken_config_is_told(shop, serve, page, expect):
     def reload_until(text):
-        for _ in range(300):
+        for _ in range(100):
             page.reload()
             if text in page.get_by_role("main").inner_text():
                 return
