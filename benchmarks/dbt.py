@@ -1,7 +1,8 @@
 """Times tidegauge beside Elementary on one dbt project, and on a manifest of 5,000 models.
 
-PROJECT is a dbt project with Elementary's package in its dbt_packages; it is copied, never changed.
-`dbt` and `edr` come from --bin. Without PROJECT only the manifest is timed.
+ELEMENTARY_PROJECT names a dbt project with Elementary's package in its dbt_packages; it is copied,
+never changed. `dbt` and `edr` come from the folder ELEMENTARY_BIN. Without a project only the
+manifest is timed.
 """
 
 import argparse
@@ -157,8 +158,9 @@ def large_manifest(folder):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("project", nargs="?", type=Path)
-    parser.add_argument("--bin", type=Path, default=Path(sys.executable).parent)
+    project, programs = map(os.environ.get, ("ELEMENTARY_PROJECT", "ELEMENTARY_BIN"))
+    parser.add_argument("project", nargs="?", type=Path, default=project)
+    parser.add_argument("--bin", type=Path, default=programs or Path(sys.executable).parent)
     parser.add_argument("--only", nargs="+", choices=ROWS, default=ROWS, help="the rows to time")
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
@@ -167,6 +169,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         if options.project:
             beside_elementary(options, Path(folder))
+        else:
+            row("Beside Elementary", "not run: set ELEMENTARY_PROJECT", "", "", "")
         if "manifest" in options.only:
             large_manifest(Path(folder) / "manifest")
 

@@ -3,8 +3,8 @@
 from benchmarks.data import bare_scan, check, orders_sql, small_tables, wide_sql, written
 from benchmarks.harness import QUICK, header, ratios, row, timed
 
-ROWS, COLUMNS, TABLES = (50_000, 10, 3) if QUICK else (5_000_000, 100, 50)
-CAPPED_ROWS, CAP = 20 * ROWS, 2 * 10**9
+ROWS, COLUMNS, TABLES = (50_000, 10, 3) if QUICK else (10_000_000, 100, 50)
+CAP = 2 * 10**9
 
 
 def orders(rows, days=90):
@@ -17,7 +17,7 @@ def wide(columns):
 
 
 def history(days):
-    return check(orders(days * ROWS // 1000, days), "--history", f"{days}d", repeat=2)
+    return check(orders(days * ROWS // 2000, days), "--history", f"{days}d", repeat=2)
 
 
 def compare(name, usual, larger):
@@ -26,20 +26,14 @@ def compare(name, usual, larger):
 
 def main():
     header("From, to", "Smaller", "Larger", "Time ratio", "CPU ratio")
-    compare(
-        f"{ROWS:,} rows, {10 * ROWS:,}", check(orders(ROWS)), check(orders(10 * ROWS), repeat=1)
-    )
+    capped = check(large := orders(10 * ROWS), repeat=1, cap=CAP, statuses=[0])
+    compare(f"{ROWS:,} rows, {10 * ROWS:,} under a cap of 2 GB", check(orders(ROWS)), capped)
+    compare("A bare scan of the latter, its check", timed(bare_scan(large), repeat=1), capped)
     compare(f"{COLUMNS} columns, {10 * COLUMNS:,}", wide(COLUMNS), wide(10 * COLUMNS))
     compare("180 days, 1,800", history(180), history(1800))
     many = check(small_tables(10 * TABLES), repeat=1)
     compare(f"{TABLES} tables, {10 * TABLES}", check(small_tables(TABLES), repeat=1), many)
     compare(f"1 table, {10 * TABLES}", check(small_tables(1)), many)
-    large = orders(CAPPED_ROWS)
-    compare(
-        f"{CAPPED_ROWS:,} rows: a bare scan, a check capped at 2 GB",
-        timed(bare_scan(large), repeat=1),
-        check(large, repeat=1, cap=CAP),
-    )
 
 
 if __name__ == "__main__":

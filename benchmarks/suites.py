@@ -4,7 +4,7 @@
 
 Each peer runs from its own environment, named by a variable that holds the path of its Python:
 GX_PYTHON (great_expectations, pyarrow), SODA_PYTHON (soda-core-duckdb, setuptools) and
-POINTBLANK_PYTHON (pointblank, polars). A peer whose variable is unset is left out.
+POINTBLANK_PYTHON (pointblank, polars, importlib_resources). Without it a peer is not run.
 """
 
 import json
@@ -157,6 +157,8 @@ def main():
             peer = timed([python, "-c", code, data, spec], repeat=repeat, statuses=[0])
             ratios = peer.seconds / ours.seconds, peer.megabytes / ours.megabytes
             row(name, peer, *(f"{ratio:.1f}×" for ratio in ratios))
+        else:
+            row(name, f"not run: set {variable}", "", "")
 
 
 if __name__ == "__main__":
