@@ -263,3 +263,41 @@ def test_a_value_that_came_once_leaves_no_open_incident():
 def test_a_few_random_rows_blame_no_segment(seed):
     table = check(damage(orders(rows=120, seed=seed), share=0.08, amount=None))
     assert [incident.segments for incident in table.open_incidents] == [[]]
+
+
+TS = pl.col("ts").dt
+
+
+def test_parts_of_the_date_are_no_news_until_they_are_wrong():
+    now = datetime(2026, 1, 2, 9)
+    rows = orders(75, 100, now).with_columns(
+        **{"year": TS.year(), "month": TS.month(), "day": TS.day(), "week": TS.week()},
+        **{"quarter": TS.quarter(), "period": TS.strftime("%Y-%m"), "name": TS.strftime("%B")},
+    )
+    assert check(rows, now).incidents == []
+    stuck = damage(rows, now.date() - DAY, period="2024-01")
+    assert {finding.column for finding in check(stuck, now).findings} == {"period"}
+
+
+@pytest.mark.parametrize(("share", "expected"), [(0, set()), (0.35, {"revenue", "orders"})])
+def test_a_roll_up_with_one_row_a_day_is_judged_by_its_totals(share, expected):
+    daily = (
+        lose(orders(), share=share)
+        .group_by(day=TS.date())
+        .agg(revenue=AMOUNT.sum(), orders=pl.len())
+    )
+    table = check(daily.filter(pl.col("day") <= YESTERDAY))
+    assert {finding.column for finding in table.findings} == expected
+
+
+def test_an_earlier_fault_does_not_hide_the_next_in_a_share_that_lives_at_100_percent():
+    rows = ROWS.with_columns(code=pl.format("A{}", pl.col("order_id") % 90 + 10))
+    for day in (YESTERDAY - 14 * DAY, YESTERDAY):
+        rows = damage(rows, day, share=0.1, code="A")
+    assert {finding.column for finding in check(rows).findings} == {"code"}
+
+
+def test_a_change_of_unit_shows_in_a_handful_of_rows():
+    rows = orders(rows=lambda day: 6 + day.toordinal() % 5)
+    assert check(rows).incidents == []
+    assert found(check(damage(rows, amount=AMOUNT * 100))) == [("column", "amount", "mean")]

@@ -112,7 +112,8 @@ def _stale(
 ) -> Finding:
     last = local(newest, scopes.settings.timezone)
     since = wording.period(last, "day" if dates else "hour")
-    since += f" {last.year}" if age > 180 * DAY else ""
+    if age > 180 * DAY:
+        since = f"{wording.period(last, 'day')} {last.year}"
     within = wording.duration(max(limit, 0))
     expectation = f"the limit is {within}" if fixed else f"more were expected within {within}"
     return Finding(

@@ -1,5 +1,6 @@
 """Which of a column's out-of-range values say that something broke."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ _FEWEST_ROWS = 20
 _WILD = 100
 """How many times beyond all earlier ones an extreme must be."""
 _AGREES = 3.5
+_OFTEN = 6
+"""In twelve weeks of days."""
 
 
 def keep_what_matters(judge: Judge, lines: list[Line]) -> None:
@@ -28,8 +31,7 @@ def keep_what_matters(judge: Judge, lines: list[Line]) -> None:
             told = "direction" in line.monitor.judging.model_fields_set
             line.anomaly &= (line.values > line.expected) | told
         elif line.automatic:
-            line.anomaly &= (judge.rows if metric.unit == "count" else line.rows) >= _FEWEST_ROWS
-            for test in (column.not_just_time, column.not_just_mix, column.large_enough):
+            for test in column.tests:
                 line.anomaly &= test(line)
             line.anomaly[list(line.novelty)] = True
 
@@ -40,7 +42,38 @@ class _Column:
     lines: list[Line]
     traits: Traits
 
-    def not_just_time(self, line: Line) -> Mask | bool:
+    @property
+    def tests(self) -> list[Callable[[Line], Mask | bool]]:
+        return [
+            *(self._enough_rows, self._not_just_time, self._not_just_mix),
+            *(self._large_enough, self._unprecedented),
+        ]
+
+    def _enough_rows(self, line: Line) -> Mask:
+        rows = self.judge.rows if line.monitor.metric.unit == "count" else line.rows
+        if line.key.metric != "mean":
+            return rows >= _FEWEST_ROWS
+        # A roll-up has the same few rows in every bucket, and its totals are what matters.
+        filled = rows[rows > 0]
+        usual = rows == np.median(filled)
+        rolled_up = usual & (usual.sum() >= 0.9 * len(filled))
+        # A few rows can still all be many times off.
+        sizes = (s for s in self.lines if s.key.metric == "geometric_mean")
+        gross = [(s.values > 3 * s.upper) | (s.values < s.lower / 3) for s in sizes]
+        return np.asarray(
+            (rows >= _FEWEST_ROWS) | rolled_up | (np.any(gross, axis=0) & (rows >= 3))
+        )
+
+    def _unprecedented(self, line: Line) -> Mask:
+        """A value that the column has often had in good times is no news, whatever came since."""
+        calm, new = ~line.anomaly & (line.displaced == 0), line.anomaly.copy()
+        for at in np.flatnonzero(line.anomaly & (line.monitor.metric.unit == "rate")):
+            way = np.sign(line.values[at] - line.expected[at])
+            as_far = way * (line.values[:at] - line.values[at]) >= 0
+            new[at] = (as_far & calm[:at]).sum() < _OFTEN * max(1, at / 84)
+        return new
+
+    def _not_just_time(self, line: Line) -> Mask | bool:
         """Counters grow, and text that holds one gains a character now and then."""
         metric, name = line.monitor.metric, line.key.column
         if metric.unit == "amount" or ":number > :cut" in metric.of:
@@ -54,7 +87,7 @@ class _Column:
             return (line.values < line.expected) | (lengths.values > lengths.expected + 1.05)
         return True
 
-    def not_just_mix(self, line: Line) -> Mask | bool:
+    def _not_just_mix(self, line: Line) -> Mask | bool:
         """A category's form follows the mix of its values, unless strange values have come."""
         if self.traits.role != "category" or not line.monitor.metric.costly:
             return True
@@ -64,12 +97,12 @@ class _Column:
         found[[at for sibling in self.lines for at in sibling.novelty]] = True
         return found
 
-    def large_enough(self, line: Line) -> Mask | bool:
+    def _large_enough(self, line: Line) -> Mask | bool:
         metric = line.monitor.metric
         if metric.reducer in (MIN, MAX):
             extremes = (np.abs(self.judge.series(line.key.column, m)) for m in ("min", "max"))
             sizes = np.where(line.anomaly, np.nan, np.fmax(*extremes))
-            return np.greater(np.abs(line.values), _WILD * np.fmax.accumulate(sizes))
+            return np.asarray(np.abs(line.values) > _WILD * np.fmax.accumulate(sizes))
         if metric.reducer is DISTINCT:
             return self._beyond_volume(line)
         if metric.unit == "rate":

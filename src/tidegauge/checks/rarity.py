@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tidegauge.measure.buckets import Floats
+from tidegauge.measure.buckets import Floats, Ints
 from tidegauge.measure.labels import SHARED_BY
 from tidegauge.measure.memory import ROWS
 from tidegauge.measure.metrics import VALUE_SHARE
@@ -15,7 +15,7 @@ def count_returning_as_rare(values: dict[SeriesKey, Floats], rare: SeriesKey) ->
     if not keys or rare not in values:
         return
     shares = np.nan_to_num([values[key] for key in keys])
-    seen = np.cumsum(shares > 0, axis=1) - (shares > 0)
+    seen: Ints = np.cumsum(shares > 0, axis=1) - (shares > 0)
     # Enough rows of a value that was never seen make a finding of their own.
     strange = (seen <= 2) & ((seen > 0) | (shares * values[ROWS] < SHARED_BY - 0.5))
     strange &= (np.roll(shares, 1, axis=1) == 0) & (seen.max(axis=0) >= 7)

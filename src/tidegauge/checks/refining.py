@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from tidegauge.checks.materiality import keep_what_matters
+from tidegauge.checks.stamps import excuse_date_parts
 from tidegauge.checks.twins import compare_twins
 from tidegauge.checks.values import mark_new_and_vanished
 from tidegauge.checks.verdicts import Judge, Line
@@ -19,6 +20,7 @@ def refine(judge: Judge, lines: list[Line]) -> None:
     for learned in columns.values():
         mark_new_and_vanished(judge, learned)
         keep_what_matters(judge, learned)
+        excuse_date_parts(judge, learned)
     compare_twins(
         judge, [line for line in lines if line.automatic and line.key[1:] == ("null_rate", None)]
     )

@@ -159,7 +159,7 @@ class _Report:
         if metric in (ROW_COUNT, ROW_GROWTH):
             return values < expected
         if metric is VALUE_SHARE:
-            return values == 0
+            return np.asarray(values == 0)
         sizes = np.abs([values, expected])
         return np.asarray(sizes.max(axis=0) > 5 * sizes.min(axis=0))
 

@@ -98,6 +98,13 @@ class Calendar:
         return np.asarray(self.holiday | taken & (DAY % self.step == 0))
 
     @cached_property
+    def long_weekend(self) -> Mask:
+        """Saturdays and Sundays that a holiday on the Friday or the Monday lengthens."""
+        friday, monday = (self.starts + (day - self.weekday) * _A_DAY for day in (4, 7))
+        beside = holiday_mask(friday, self.holidays) | holiday_mask(monday, self.holidays)
+        return np.asarray(beside & (self.weekday >= 5) & (DAY % self.step == 0))
+
+    @cached_property
     def per_day(self) -> int:
         return max(DAY // self.step, 1)
 

@@ -93,7 +93,12 @@ def forecast(batch: Batch, scale: Scale, scaled: Floats) -> Forecast:
 
 
 def _dead_for(batch: Batch) -> Indices:
-    dead = (batch.is_volume & (batch.values == 0)) | (batch.is_rate & (batch.values == 1))
+    dead = batch.is_volume & (batch.values == 0)
+    if (full := batch.is_rate & (batch.values == 1)).any():
+        # A share that lives at 100% is at its level there.
+        shortfall = np.cumsum(np.nan_to_num(0.9 - batch.values), axis=1)
+        last_below = latest(batch.known & ~full)
+        dead |= full & (np.take_along_axis(shortfall, np.maximum(last_below, 0), axis=1) > 0)
     dead &= ~batch.trusted
     return dead * run_length(dead | ~batch.known) if dead.any() else np.zeros(dead.shape, np.intp)
 

@@ -22,6 +22,8 @@ _STEADY = 10
 _PADDING = 0.35
 """The share of the least change that is added to the noise."""
 _SKEW = 0.25
+_AWAY = 0.75
+"""The share of its usual volume to which a long weekend may fall."""
 _RESTING = 0.5
 """A series rests at weekends if it falls below this share of a working day."""
 
@@ -51,6 +53,8 @@ def usual_range(
         found = _allowing_for_arrivals(batch, ahead, expected, found)
     if batch.trusted.any():
         found = _allowing_for_trusted(batch, scale, ahead, found)
+    if batch.calendar.holidays and (away := batch.calendar.long_weekend & batch.is_volume).any():
+        np.minimum(found.lower, _AWAY * expected, out=found.lower, where=away)
     if batch.calendar.day_off.any():
         _allow_for_days_off(batch, expected, found)
     return found
