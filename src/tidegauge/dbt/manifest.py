@@ -131,6 +131,11 @@ class Manifest:
                 return parent.id
         return parents[0].id if parents else None
 
+    def upstream(self, node: Node) -> list[str]:
+        """The keys of the tables that it is built from."""
+        parents = (self.nodes[key] for key in node.parents if key in self.nodes)
+        return [p.key for p in parents if p.type in RELATIONS and p.package != "elementary"]
+
     def owners(self, node: Node) -> list[str]:
         alerts = node.meta | mapping(node.meta.get("alerts_config"))
         group = mapping(self.groups.get(node.raw.get("group") or node.config.get("group")))

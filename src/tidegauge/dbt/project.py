@@ -123,10 +123,9 @@ class Project:
     def lineage(self) -> Lineage:
         from tidegauge.dbt.columns import ColumnLineage
 
-        keys = {node.id: node.key for node in self.manifest.shown}
         shown = self.manifest.shown
         return Lineage(
-            parents={node.key: [keys[p] for p in node.parents if p in keys] for node in shown},
+            parents={node.key: self.manifest.upstream(node) for node in shown},
             owners={node.key: self.manifest.owners(node) for node in shown},
             exposures={
                 node.key: {

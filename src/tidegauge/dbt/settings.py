@@ -86,6 +86,7 @@ def _from_dbt(node: Node, manifest: Manifest) -> Settings:
         "time": node.config.get("event_time"),
         "description": description and str(description),
         "private": ["*"] if is_private(node.tags) else hidden,
+        "upstream": manifest.upstream(node),
         "accept_columns": {name: raw.get("data_type") for name, raw in columns.items()},
     }
     return {key: value for key, value in settings.items() if value} | alert_settings(node, manifest)

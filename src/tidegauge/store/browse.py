@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement, Connection, Text, bindparam, case, cast, func, select
+from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select
 
 from tidegauge.config.project import matches
 from tidegauge.config.values import seconds_in
@@ -153,15 +153,13 @@ def lineage(connection: Connection, table: TableResult) -> dict[str, list[dict[s
     environment = select(tables.c.environment).where(tables.c.id == table.id).scalar_subquery()
     query = select(tables.c.id, tables.c.name, tables.c.status, tables.c.upstream)
     query = query.where(tables.c.environment == environment, ~tables.c.retired)
-    if not table.upstream:
-        query = query.where(cast(tables.c.upstream, Text) != "[]")
-    by_name: dict[str, dict[str, Any]] = {}
-    downstream, own = [], _spellings(table.name)
-    for row in connection.execute(query.order_by(tables.c.name)):
-        node = {"id": row.id, "name": row.name, "status": row.status}
-        by_name |= dict.fromkeys(_spellings(row.name), node)
-        if own & {name.casefold() for name in row.upstream}:
-            downstream.append(node)
+    rows = connection.execute(query.order_by(tables.c.name)).all()
+    nodes = {row.id: {"id": row.id, "name": row.name, "status": row.status} for row in rows}
+    # A whole name wins: `orders` is not `raw.orders` where both exist.
+    exact = {row.name.casefold(): nodes[row.id] for row in rows}
+    by_name = {name: nodes[row.id] for row in rows for name in _spellings(row.name)} | exact
+    own = _spellings(table.name) - exact.keys() | {table.name.casefold()}
+    downstream = [nodes[row.id] for row in rows if own & set(map(str.casefold, row.upstream))]
     unchecked = {"id": None, "status": None}
     upstream = [by_name.get(n.casefold(), unchecked | {"name": n}) for n in table.upstream]
     return {"upstream": upstream, "downstream": downstream}
