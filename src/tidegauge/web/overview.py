@@ -42,6 +42,7 @@ def overview(request: Request, site: Here, wanted: Filtered, p: PageNumber = 1) 
             tags=sorted({tag for table in tables for tag in table.tags}),
             now=datetime.now(UTC),
             schedule=site.schedule,
+            has_config=bool(site.config_file),
             wanted=wanted,
             filtered=wanted != TableFilter(),
             tables=shown,

@@ -70,7 +70,9 @@ def compare_page(
         table.series = load_series(connection, table_id, keys=[ROWS])
         counted = row_counts(table)
         buckets = [at.isoformat() for at in counted.buckets.tolist()[::-1]] if counted else []
-        usual = [str(run.run_id) for run in runs] if len(runs) > 1 else buckets
+        # Runs that judged the same bucket would show no difference.
+        earlier = [run for run in runs if run.bucket != runs[0].bucket]
+        usual = [str(run.run_id) for run in (runs[0], *earlier)] if earlier else buckets
         if len(usual) > 1:
             after, before = after or usual[0], before or usual[1]
         compared = _compared(connection, table, before, after) if before and after else None
