@@ -36,6 +36,7 @@ def check(
     store: StoreChoice = None,
     dry_run: bool = False,
     recompute: bool = False,
+    report: str | PathLike[str] | None = None,
     progress: Callable[[int, int, str], None] | None = None,
     **settings: Any,
 ) -> Run:
@@ -44,13 +45,16 @@ def check(
     `target` is a file, folder, glob, database URL, dbt project or data frame; with none,
     tidegauge.yml is used. `settings` are the config's keys, such as `time` and `holidays`.
     `store` is a place, True for the default one, or False. A frame is stored only on request,
-    under the name in `table`. If the only table cannot be read at all, this raises.
+    under the name in `table`. `report` names a file for the HTML report. If the only table
+    cannot be read at all, this raises.
     """
     setup = configure(target, config=config, table=table, **settings)
     with setup.store(store, dry_run=dry_run) as opened:
         run = setup.run(
             opened, as_of=as_of, dry_run=dry_run, recompute=recompute, progress=progress
         )
+        if report:
+            setup.write_report(run, opened, Path(report))
     if len(run.tables) == 1 and (only := run.tables[0]).error and not only.evaluations:
         raise TidegaugeError(only.error)
     return run
@@ -119,6 +123,13 @@ class Setup:
 
             prune_after(store, run, self.config.retention)
         return run
+
+    def write_report(self, run: Run, store: "Store | None", file: Path) -> None:
+        """That of a dbt project also has its history from the store."""
+        from tidegauge.render.dbt import sections
+        from tidegauge.render.html import write_report
+
+        write_report(run, file, sections(store, run) if store and self.project else ())
 
 
 def configure(

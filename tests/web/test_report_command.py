@@ -13,7 +13,7 @@ def test_the_report_comes_from_the_store_alone(shop, cli):
 
 def test_elementarys_flags_work(shop, cli, monkeypatch, tmp_path_factory):
     monkeypatch.chdir(tmp_path_factory.mktemp("elsewhere"))
-    flags = f"--project-dir {shop} --file-path out/r.html --open-browser false -d 7 -el 10"
+    flags = f"--project-dir {shop} --file-path out/r.html --open-browser false -d 7 -el 10 -p ."
     assert cli("report", *flags.split(), "--project-name", "Shop", "--table", "rev*").code == 0
     page = Path("out/r.html").read_text(encoding="utf-8")
     assert "<title>Shop, 18 Jun 2025: The table passed" in page

@@ -7,6 +7,7 @@ from tidegauge.cli.options import DbtFlags, FailOn, RunFlags, Settings, Target
 from tidegauge.errors import TidegaugeError
 
 if TYPE_CHECKING:
+    from tidegauge.api import Setup
     from tidegauge.results import Run
     from tidegauge.store import Store
 
@@ -42,11 +43,11 @@ def check(
                 recompute=flags.recompute,
                 progress=advance,
             )
-        show(run, flags, store if setup.project else None)
+        show(run, flags, setup, store)
     return run.exit_code(fail_on)
 
 
-def show(run: "Run", flags: RunFlags, dbt_store: "Store | None" = None) -> None:
+def show(run: "Run", flags: RunFlags, setup: "Setup", store: "Store | None") -> None:
     """Prints a run and writes its report. A lone table that could not be read is a plain error."""
     lone_error = (
         run.tables[0].error if len(run.tables) == 1 and not run.tables[0].evaluations else None
@@ -62,7 +63,4 @@ def show(run: "Run", flags: RunFlags, dbt_store: "Store | None" = None) -> None:
     if lone_error:
         raise TidegaugeError(lone_error)
     if flags.report:
-        from tidegauge.render.dbt import sections
-        from tidegauge.render.html import write_report
-
-        write_report(run, flags.report, sections(dbt_store, run) if dbt_store else ())
+        setup.write_report(run, store, flags.report)

@@ -139,7 +139,7 @@ def monitor(
         try:
             if result.run is None:
                 raise TidegaugeError(str(result.error))
-            show(result.run, flags, store if setup.project else None)
+            show(result.run, flags, setup, store)
         finally:
             _print(result, flags)
     return result.exit_code(fail_on)

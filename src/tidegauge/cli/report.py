@@ -9,7 +9,7 @@ from cyclopts import Group, Parameter
 from cyclopts.validators import Number
 
 from tidegauge import wording
-from tidegauge.cli.options import Many, StoreFlag
+from tidegauge.cli.options import Many, StoreFlag, Switch, Unused
 
 if TYPE_CHECKING:
     from tidegauge.store import Store
@@ -59,11 +59,30 @@ class ReportFlags:
         return {name: getattr(self, name) for name in same} | {"tables": self.table or ()}
 
 
+@Parameter(name="*", show=False)
+@dataclass(kw_only=True)
+class ElementaryFlags:
+    """The report comes from the store, so what Elementary needs to reach its tables is unused."""
+
+    profiles_dir: Annotated[Unused, Parameter(alias="-p")] = None
+    profile_target: Annotated[Unused, Parameter(alias="-t")] = None
+    project_profile_target: Unused = None
+    config_dir: Annotated[Unused, Parameter(alias="-c")] = None
+    target_path: Unused = None
+    include: Unused = None
+    disable_samples: Unused = None
+    disable_passed_test_metrics: Unused = None
+    exclude_elementary_models: Unused = None
+    dbt_quoting: Unused = None
+    quiet_logs: Switch = False
+
+
 def report(
     output: Annotated[Path, Parameter(alias=["-o", "--file-path"])] = Path("tidegauge-report.html"),
     *,
     open_browser: Literal["true", "false"] = "false",
     flags: ReportFlags | None = None,
+    edr: ElementaryFlags | None = None,
 ) -> int:
     """Write one self-contained HTML report from the store.
 

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 from tidegauge.cli.monitor import describe
-from tidegauge.cli.options import Switch, Unused
-from tidegauge.cli.report import ReportFlags
+from tidegauge.cli.options import Unused
+from tidegauge.cli.report import ElementaryFlags, ReportFlags
 from tidegauge.errors import TidegaugeError, keep_secret
 
 
@@ -88,24 +88,6 @@ class ChatFlags:
     """Where the report can be read, for the message to link to."""
     disable: Literal["html_attachment"] | None = None
     """Send only the link."""
-
-
-@Parameter(name="*", show=False)
-@dataclass(kw_only=True)
-class ElementaryFlags:
-    """The report comes from the store, so what Elementary needs to reach its tables is unused."""
-
-    profiles_dir: Annotated[Unused, Parameter(alias="-p")] = None
-    profile_target: Annotated[Unused, Parameter(alias="-t")] = None
-    project_profile_target: Unused = None
-    config_dir: Annotated[Unused, Parameter(alias="-c")] = None
-    target_path: Unused = None
-    include: Unused = None
-    disable_samples: Unused = None
-    disable_passed_test_metrics: Unused = None
-    exclude_elementary_models: Unused = None
-    dbt_quoting: Unused = None
-    quiet_logs: Switch = False
 
 
 def send_report(
