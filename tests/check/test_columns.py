@@ -301,3 +301,12 @@ def test_a_change_of_unit_shows_in_a_handful_of_rows():
     rows = orders(rows=lambda day: 6 + day.toordinal() % 5)
     assert check(rows).incidents == []
     assert found(check(damage(rows, amount=AMOUNT * 100))) == [("column", "amount", "mean")]
+
+
+def test_a_respelled_value_is_news_among_values_that_come_and_go():
+    visitor = pl.format("Country {}", TS.ordinal_day() // 3)
+    home = pl.when(pl.col("order_id") % 600 < 25 + TS.day() % 7 * 25).then(visitor)
+    rows = ROWS.with_columns(country=home.otherwise(pl.lit("United Kingdom")))
+    assert not check(rows).findings
+    cut = damage(rows, share=0.08, where=pl.col("country") == "United Kingdom", country="United K")
+    assert Segment("country", "United K") in [finding.segment for finding in check(cut).findings]

@@ -15,6 +15,7 @@ _FEWEST_ROWS = 20
 _WILD = 100
 """How many times beyond all earlier ones an extreme must be."""
 _AGREES = 3.5
+_MODEST = 0.25
 _OFTEN = 6
 """In twelve weeks of days."""
 
@@ -65,12 +66,14 @@ class _Column:
         )
 
     def _unprecedented(self, line: Line) -> Mask:
-        """A value that the column has often had in good times is no news, whatever came since."""
+        """A modest change of mix is no news on a holiday, or where the column has often been."""
         calm, new = ~line.anomaly & (line.displaced == 0), line.anomaly.copy()
-        for at in np.flatnonzero(line.anomaly & (line.monitor.metric.unit == "rate")):
-            way = np.sign(line.values[at] - line.expected[at])
-            as_far = way * (line.values[:at] - line.values[at]) >= 0
+        change = line.values - line.expected
+        modest = (line.monitor.metric.unit == "rate") & (np.abs(change) <= _MODEST)
+        for at in np.flatnonzero(line.anomaly & modest):
+            as_far = change[at] * (line.values[:at] - line.values[at]) >= 0
             new[at] = (as_far & calm[:at]).sum() < _OFTEN * max(1, at / 84)
+            new[at] &= not (self.judge.holiday[at] and 0.1 < line.expected[at] < 0.9)
         return new
 
     def _not_just_time(self, line: Line) -> Mask | bool:

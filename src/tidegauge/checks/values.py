@@ -26,7 +26,8 @@ def mark_new_and_vanished(judge: Judge, lines: list[Line]) -> None:
         else np.nan_to_num(line.values[filled]) / rows
         for line in lines
     ]
-    for line, share in zip(lines, shares, strict=True) if judge.lessons else ():
+    pairs = list(zip(lines, shares, strict=True))
+    for line, share in pairs if judge.lessons else ():
         # Neither an accepted past nor a false alarm says that a value went.
         excused = judge.trusted(line)[filled] & (share == 0)
         share[judge.forgotten(line)[filled] | excused] = np.nan
@@ -38,7 +39,12 @@ def mark_new_and_vanished(judge: Judge, lines: list[Line]) -> None:
         if (
             known
             and share[born] * rows[born] > SHARED_BY - 0.5
-            and share[born] >= _least_new(judge, line, births, born, filled)
+            and (
+                share[born] >= _least_new(judge, line, births, born, filled)
+                or _respells(
+                    line, [old for old, s in pairs if np.nanmean(s[:born]) >= _STEADY_SHARE]
+                )
+            )
         ):
             _mark(line, filled[born], "new", 0)
         if np.nanmax(share) >= _STEADY_SHARE:
@@ -69,6 +75,15 @@ def _mark(line: Line, index: int, novelty: str, expected: float) -> None:
     # The detector passes over rare values, and without a later verdict this one would never end.
     line.judged[index:] |= np.isfinite(line.values[index:])
     line.judged[index] = True
+
+
+def _respells(new: Line, usual: list[Line]) -> bool:
+    """A usual value in another case, padded or cut short is news however often values appear."""
+    spelled, *known = (
+        ((line.key.segment and line.key.segment.value) or "").strip().casefold()
+        for line in (new, *usual)
+    )
+    return any(map(str.isalpha, spelled)) and any(old.startswith(spelled) for old in known)
 
 
 def _least_new(judge: Judge, line: Line, births: Ints, born: int, filled: Ints) -> float:

@@ -12,7 +12,7 @@ from tidegauge.checks.rarity import count_returning_as_rare
 from tidegauge.config.detection import Event
 from tidegauge.config.rules import WEEKDAYS
 from tidegauge.config.table import MetricCheck
-from tidegauge.detector import Calendar, Tuning, judge, period_mask
+from tidegauge.detector import Calendar, Tuning, holiday_mask, judge, period_mask
 from tidegauge.measure import maturing
 from tidegauge.measure.buckets import DAY, HOUR, Buckets, Floats, Mask
 from tidegauge.measure.measured import Measured
@@ -86,6 +86,10 @@ class Judge:
     @cached_property
     def in_event(self) -> Mask:
         return period_mask(self.buckets.walls, self.buckets.grid.step, self.events)
+
+    @cached_property
+    def holiday(self) -> Mask:
+        return holiday_mask(self.buckets.walls, self.measured.watch.settings.holidays)
 
     def series(self, column: str | None, metric: str, segment: Segment | None = None) -> Floats:
         values = self.measured.values.get(SeriesKey(column, metric, segment))
