@@ -40,9 +40,8 @@ def moved(key: SeriesKey, old: Floats, new: Floats, rows: Floats) -> Mask:
     with np.errstate(all="ignore"):
         if unit_of(key) == "rate":
             middle = (old + new) / 2
-            return np.greater(
-                difference, np.maximum(0.05, 3 * np.sqrt(middle * (1 - middle) / rows))
-            )
+            noise = 3 * np.sqrt(middle * (1 - middle) / rows)
+            return np.asarray(difference > np.maximum(0.05, noise))
         if key == ROWS:
             return difference > np.maximum(0.15 * old, 2)
         spread = np.nanstd(old) if np.isfinite(old).any() else 0

@@ -98,10 +98,10 @@ _MISSING = ":value IS NULL OR LOWER(TRIM(:value)) IN ('', 'null')"
 _BLANK = "TRIM(:value) = ''"
 _PLACEHOLDER = f"CASE WHEN :length < 10 THEN LOWER(:value) END IN {PLACEHOLDERS}"
 _NOT_FINITE = ":value IS NOT NULL AND :number IS NULL"
-# Engines count the values that are there without testing each row.
+# Engines count the values that are there without testing each row. `:raw` has no cast.
 _QUICKER = {
-    _HITS.format(_NULL): "COUNT(*) - COUNT(:value)",
-    _HITS.format(_NOT_FINITE): "COUNT(:value) - COUNT(:number)",
+    _HITS.format(_NULL): "COUNT(*) - COUNT(:raw)",
+    _HITS.format(_NOT_FINITE): "COUNT(:raw) - COUNT(:number)",
 }
 LOGARITHM = "CASE WHEN :number <> 0 THEN LN(ABS(:number)) END"
 _ALL: tuple[Role, ...] = get_args(Role)

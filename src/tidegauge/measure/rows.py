@@ -13,7 +13,7 @@ from tidegauge.measure.buckets import Buckets
 from tidegauge.measure.times import TimeColumn
 
 BOOLEAN_TEXT = "CASE WHEN :x THEN 'true' WHEN NOT :x THEN 'false' END"
-_PARTS = ("value", "number", "length", "cut")
+_PARTS = ("raw", "value", "number", "length", "cut")
 _INPUT = re.compile(rf"\btg_({'|'.join(_PARTS)})\b")
 _RENDERED: dict[tuple[type[Engine], str], str] = {}
 
@@ -115,7 +115,7 @@ class Inputs:
         def alias(match: re.Match[str]) -> str:
             if match[1] == "cut":
                 return f"({float(cut)!r})"
-            sql = self._native(_inputs(subject.family)[match[1]])
+            sql = self._native((_inputs(subject.family) | {"raw": ":x"})[match[1]])
             if (sql := sql.replace("tg_x", self._spelling(subject))) not in self._aliases:
                 self._aliases[sql] = f"tg_{len(self.items)}"
                 self.items.append(exp.Var(this=f"{sql} AS {self._aliases[sql]}"))
