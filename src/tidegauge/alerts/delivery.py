@@ -10,13 +10,13 @@ from tidegauge.alerts.batches import Batch
 from tidegauge.alerts.channels.base import Envelope
 from tidegauge.alerts.compose import Composer
 from tidegauge.alerts.failures import BusyError, DeliveryError, RefusedError
+from tidegauge.alerts.http import LONGEST_WAIT
 from tidegauge.alerts.message import Message
 from tidegauge.alerts.routing import Destination
 from tidegauge.alerts.sending import PATIENCE, Delivery, Sender
 from tidegauge.store.outbox import Outbox, Sent
 
 GIVE_UP_SECONDS = 7 * 86400
-LONGEST_QUIET = 86400
 # One failure may be the message's fault. Two in a row are the channel's.
 MOST_FAILURES = 2
 
@@ -41,7 +41,7 @@ class Courier:
     def deliver(self) -> list[Delivery]:
         not_before = max((entry.not_before or 0 for entry in self.outbox.entries), default=0)
         wait = not_before - time.time()
-        wait *= wait <= LONGEST_QUIET  # A longer one comes of a clock that was set back.
+        wait *= wait <= LONGEST_WAIT  # A longer one comes of a clock that was set back.
         sender = Sender(self.destination.name, self.destination.channel, wait)
         deliveries = []
         for batch in self._batches():
@@ -108,7 +108,7 @@ class Courier:
             return Delivery(self.destination.name, message, "failed", detail)
         if isinstance(error, BusyError) and error.wait is not None:
             self._failures = MOST_FAILURES
-            batch.entries[0].not_before = time.time() + min(error.wait, LONGEST_QUIET)
+            batch.entries[0].not_before = time.time() + error.wait
             self.outbox.update(batch.entries)
         self._held.update(topic.id for topic in batch.topics)
         return self._waits(message, str(error))
