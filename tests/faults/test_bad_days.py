@@ -6,23 +6,27 @@ import random
 import signal
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC
 from itertools import count
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 from tests.alerts.fakes import Webhook
+from tests.engines.helpers import Warehouse
 from tests.faults.story import DAYS, ROWS, assert_all_is_right, monitor, told
 from tests.store.helpers import sql
 from tests.tables import DAY
+from tidegauge.engines import database
 
 KILLS = int(os.environ.get("TIDEGAUGE_KILLS", 20))
 
 
-def test_kills_at_random_moments(forks, location, hook):
-    chance, kills, wanted = random.Random(0), 0, KILLS if location == "store" else KILLS // 4
+def test_kills_at_random_moments(forks, location):
+    chance, kills, wanted = random.Random(0), 0, KILLS if location == "store" else KILLS // 2
     for story in count():
         store = f"{location}{'?schema=s' * (location != 'store')}{story}"
         with closing(Webhook()) as hook:
@@ -79,6 +83,54 @@ def test_eight_at_once(forks, location, hook):
         assert ended.codes == [0] * 8, ended.output
         assert_all_is_right(day, location, hook)
     assert len(hook.requests) == 2
+
+
+# Queries that read `amount` wait for whoever holds the lock.
+GATE = """
+CREATE FUNCTION gate() RETURNS int STABLE LANGUAGE sql
+    AS 'SELECT 0 FROM pg_advisory_xact_lock_shared(1)';
+CREATE OR REPLACE VIEW orders AS SELECT ts, amount + gate() AS amount FROM raw
+"""
+
+
+@pytest.mark.servers
+def test_a_database_dropped_in_the_middle_of_a_scan(
+    cli, hook, postgres_server, postgres_url, monkeypatch
+):
+    import psycopg
+
+    monkeypatch.setattr(database, "RETRY_WAITS", (0, 0))
+    name = postgres_url.rpartition("/")[2]
+
+    def load(day):
+        Warehouse("postgres", postgres_url).load(raw=ROWS.filter(pl.col("ts") < day))
+        with psycopg.connect(postgres_url) as connection:
+            connection.execute(GATE)
+
+    def run(day):
+        return cli("monitor", postgres_url, "--table", "orders", *monitor(day, "store", hook)[2:])
+
+    load(DAYS[0])
+    assert run(DAYS[0]).code == 0
+    with (
+        psycopg.connect(postgres_server, autocommit=True) as admin,
+        ThreadPoolExecutor() as pool,
+        closing(psycopg.connect(postgres_url)) as keeper,
+    ):
+        keeper.execute("SELECT pg_advisory_lock(1)")
+        running = pool.submit(run, DAYS[1])
+        waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event = 'advisory' AND datname = %s"
+        while not admin.execute(waiting, [name]).fetchall():
+            assert not running.done(), running.result()
+            time.sleep(0.02)
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        assert running.result().code == 2
+        admin.execute(f"CREATE DATABASE {name}")
+    assert_all_is_right(DAYS[0], "store", hook)
+    load(DAYS[1])
+    assert run(DAYS[1]).code == 0
+    assert_all_is_right(DAYS[1], "store", hook)
+    assert [type for type, id in told(hook) if not id] == ["incident.opened", "incident.resolved"]
 
 
 @pytest.fixture

@@ -2,16 +2,18 @@
 
 import json
 import os
+import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from inspect import signature
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import tidegauge
-from tests.tables import NOW, orders
+from tests.tables import DAY, NOW, orders
 from tidegauge.alerts.flags import Flags
 from tidegauge.config.load import parse_config, validated
 from tidegauge.config.project import Config
@@ -28,13 +30,16 @@ from tidegauge.scheduling.times import parse_schedule
 
 DEPTH = int(os.environ.get("TIDEGAUGE_FUZZ_DEPTH", 1))
 ODD = [*"\0\n\t \"'\\²٣é", "\ud800", "9" * 30, "-1", "0", "1", "1e999", "nan"]
-DAY = NOW - NOW.replace(day=17)
 
 
 def fuzz(examples):
     ignored = list(HealthCheck)
     return settings(
-        max_examples=examples * DEPTH, deadline=None, derandomize=True, suppress_health_check=ignored
+        max_examples=examples * DEPTH,
+        deadline=None,
+        derandomize=True,
+        phases=[Phase.generate],
+        suppress_health_check=ignored,
     )
 
 
@@ -101,17 +106,20 @@ def test_no_setting_crashes_a_check(key, value):
         assert tidegauge.check(ROWS, as_of=NOW, config={key: value}, store=False).status
 
 
-KWARGS = "min_value max_value value value_set regex mostly row_condition type_ threshold column_list"
-
-
 @fuzz(40)
-@given(
-    st.sampled_from(sorted(TYPES)),
-    st.sampled_from(ROWS.columns),
-    st.dictionaries(st.sampled_from(KWARGS.split()), VALUES, max_size=2),
-)
-def test_no_expectation_crashes_a_validation(kind, column, kwargs):
-    suite = {"expectations": [{"type": kind, "kwargs": {"column": column, **kwargs}}]}
+@given(st.sampled_from(sorted(TYPES)), st.data())
+def test_no_expectation_crashes_a_validation(kind, data):
+    def value(name):
+        column = st.sampled_from(ROWS.columns)
+        if name == "column_list":
+            return st.lists(column, min_size=1, max_size=3)
+        return column if re.fullmatch("column(_[AB])?", name) else VALUES
+
+    _, *parameters = signature(TYPES[kind]).parameters.values()
+    needed = {p.name: value(p.name) for p in parameters if p.default is p.empty}
+    others = {p.name: value(p.name) for p in parameters if p.name not in needed}
+    kwargs = data.draw(st.fixed_dictionaries(needed, optional=others))
+    suite = {"expectations": [{"type": kind, "kwargs": kwargs}]}
     Path("suite.json").write_text(json.dumps(suite))
     with suppress(TidegaugeError):
         result = tidegauge.validate(ROWS, suite="suite.json").to_dict()

@@ -9,8 +9,7 @@ from tidegauge.alerts import batches
 from tidegauge.alerts.batches import Batch
 from tidegauge.alerts.channels.base import Envelope
 from tidegauge.alerts.compose import Composer
-from tidegauge.alerts.failures import BusyError, DeliveryError, RefusedError
-from tidegauge.alerts.http import LONGEST_WAIT
+from tidegauge.alerts.failures import LONGEST_WAIT, BusyError, DeliveryError, RefusedError
 from tidegauge.alerts.message import Message
 from tidegauge.alerts.routing import Destination
 from tidegauge.alerts.sending import PATIENCE, Delivery, Sender

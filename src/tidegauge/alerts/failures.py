@@ -2,6 +2,9 @@
 
 from tidegauge.errors import TidegaugeError
 
+LONGEST_WAIT = 86400
+"""The most seconds of quiet that a channel can ask for."""
+
 
 class DeliveryError(TidegaugeError):
     """The channel takes nothing now, and asking again in this run would not help or is unsafe."""

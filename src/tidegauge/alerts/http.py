@@ -11,12 +11,11 @@ from typing import Any
 
 import httpx
 
-from tidegauge.alerts.failures import BusyError, DeliveryError, RefusedError
+from tidegauge.alerts.failures import LONGEST_WAIT, BusyError, DeliveryError, RefusedError
 from tidegauge.alerts.message import cut
 from tidegauge.errors import redact
 
 TIMEOUT = 15
-LONGEST_WAIT = 86400
 
 _ADVICE = {
     401: "Check its credentials.",

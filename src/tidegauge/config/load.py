@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError, create_model
 
 from tidegauge.config.detection import Detection
-from tidegauge.config.document import LARGEST_YAML, parse_yaml, read_text
+from tidegauge.config.document import LARGEST_YAML, Places, parse_yaml, read_text
 from tidegauge.config.mistakes import explained
 from tidegauge.config.project import Config, matches, merged
 from tidegauge.config.table import TableSettings
@@ -22,10 +22,16 @@ CONFIG_NAMES = ("tidegauge.yml", "tidegauge.yaml")
 
 def validated(model: type[M], values: dict[str, Any]) -> M:
     """Flags or Python arguments as a model. None means not given."""
+    return _built(model, {k: v for k, v in values.items() if v is not None})
+
+
+def _built(model: type[M], values: Any, places: Places | None = None) -> M:
     try:
-        return model.model_validate({k: v for k, v in values.items() if v is not None})
+        return model.model_validate(values)
     except ValidationError as error:
-        raise explained(error, model) from None
+        raise explained(error, model, places) from None
+    except UnicodeError:
+        raise TidegaugeError("A setting holds bytes that are not text. Type it again.") from None
 
 
 def find_config(folder: Path = Path()) -> Path | None:
@@ -45,10 +51,7 @@ def load_config(path: Path | str | None = None) -> Config:
 def parse_config(text: str, file: Path) -> Config:
     """The config that `file` would give if it held `text`."""
     values, places = parse_yaml(text, file, expand)
-    try:
-        config = Config.model_validate(_without_blanks({} if values is None else values))
-    except ValidationError as error:
-        raise explained(error, Config, places) from None
+    config = _built(Config, _without_blanks({} if values is None else values), places)
     config._folder, config._places = file.parent, places
     for pattern, table in config.tables.items():
         if table.source is not None and table.source not in list(config.sources):

@@ -21,7 +21,10 @@ def _source(value: Any) -> Any:
 
 
 def _tables(value: Any) -> Any:
-    value = dict.fromkeys(value) if isinstance(value, list) else value
+    if isinstance(value, list):
+        if not all(isinstance(name, str) for name in value):
+            raise ValueError("a list takes only names. For settings, leave out the dashes")
+        value = dict.fromkeys(value)
     return {k: v or {} for k, v in value.items()} if isinstance(value, dict) else value
 
 

@@ -117,8 +117,7 @@ class SQLite(Database):
         for identifier in list(tree.find_all(exp.Identifier)):
             # An unknown name in double quotes would silently become a string.
             if identifier.quoted:
-                identifier.set("this", "`" + identifier.name.replace("`", "``") + "`")
-                identifier.set("quoted", False)
+                identifier.replace(exp.Var(this="`" + identifier.name.replace("`", "``") + "`"))
 
 
 def _compare_as_times(comparison: exp.Binary) -> Sql:
