@@ -49,10 +49,10 @@ def columns(count):
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(35))
 PAST = {
     "columns of a table": (lambda: parquet(10_001), "10,000"),
-    "columns of a file": (lambda: file("t.csv", columns(300_000)), "limit is 20,000"),
+    "columns of a file": (lambda: file("t.csv", columns(300_000)), "limit is 10,000"),
     "keys of a record": (
         lambda: file("t.jsonl", "{" + ",".join(f'"k{n}":1' for n in range(100_000)) + "}"),
-        "20,000",
+        "10,000",
     ),
     "buckets": (lambda: config("every: 1m\nhistory: 99y"), "50,000 buckets"),
     "segments": (lambda: config("max_segments: 1000000"), "max_segments"),

@@ -182,6 +182,16 @@ def test_totals_with_no_known_label_are_known_by_their_sum(tmp_path, row):
     assert "holds totals" in notes
 
 
+def test_a_file_that_stops_in_a_row_is_a_finding(tmp_path):
+    with opened(write(tmp_path / "t.csv", CLEAN + "2026-02-17,Pa")) as engine:
+        assert "may be cut short" in engine.describe("t").bad_values["amount"]
+
+
+def test_json_with_several_lists_gives_the_longest(tmp_path):
+    table, notes = read(tmp_path, json.dumps({"links": [{"a": 1}], "rows": RECORDS}), "t.json")
+    assert (table, 'Read "rows"' in notes) == (TABLE, True)
+
+
 NAMES = {
     "cp1250": "Łódź, Gdańsk, Świętokrzyska, Wrocław",
     "cp1251": "Москва, Санкт-Петербург",
@@ -248,7 +258,7 @@ REFUSED = {
     "two encodings": ("t.csv", (CLEAN + BODY).encode() + b",\xff,1\n", "in one encoding"),
     "too few accents to tell": ("t.csv", "a\nMichał\n".encode("cp1250"), "--encoding"),
     "Turkish or Icelandic": ("t.csv", "a\nİstanbul\nMuğla\nÇağlayan\n".encode("cp1254"), "cp1254"),
-    "too wide": ("t.csv", "a," * limits.COLUMNS + "a\n", "limit is 20,000"),
+    "too wide": ("t.csv", "a," * limits.COLUMNS + "a\n", "limit is 10,000"),
     "long line": ("t.csv", "a" * (limits.LINE_BYTES + 1), "more than 16 MB"),
 }
 

@@ -1,5 +1,6 @@
 """Columns get their types from every row, and never by a silent guess."""
 
+import json
 from datetime import UTC, date, datetime
 
 import duckdb
@@ -7,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tidegauge
 from tests.files.helpers import opened, read, write
 from tidegauge.errors import TidegaugeError
 from tidegauge.files import spellings
@@ -177,3 +179,12 @@ def test_rules_can_see_cells_as_they_are_written(tmp_path):
         written = engine.as_written(engine.describe("t"), ["a"])
         assert engine.fetch(f"FROM {written.sql.sql('duckdb')}") == [("1.50", 2)]
         assert engine.fetch("FROM t") == [(1.5, 2)]
+
+
+@pytest.mark.parametrize(("mostly", "passes"), [(0.95, False), (0.9, True)])
+def test_strays_count_against_a_rules_tolerance(tmp_path, mostly, passes):
+    kwargs = {"column": "n", "min_value": 0, "mostly": mostly}
+    expectation = {"type": "expect_column_values_to_be_between", "kwargs": kwargs}
+    suite = write(tmp_path / "suite.json", json.dumps({"expectations": [expectation]}))
+    table = write(tmp_path / "t.csv", "n\n" + "1.5\n" * 18 + "oops\n" * 2)
+    assert tidegauge.validate(table, suite=suite).success == passes

@@ -228,6 +228,7 @@ class _Files(DuckDB):
             ],
             parts={part.name: part.fingerprint + chosen for part in self._parts[found]},
             notes=list(loaded.notes),
+            bad_counts=loaded.bad_counts,
             bad_values=dict(loaded.bad_values),
         )
 

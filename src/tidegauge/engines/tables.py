@@ -78,6 +78,7 @@ class Table:
     partition: Column | None = None
     """The time column that the table is partitioned by."""
     notes: list[str] = field(default_factory=list)
+    bad_counts: dict[str, int] = field(default_factory=dict)
     bad_values: dict[str, str] = field(default_factory=dict)
     """For a file's column, a message on the stray values that do not fit its type."""
 

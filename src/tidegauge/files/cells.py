@@ -34,6 +34,8 @@ class Cells:
     """SQL that is true of rows that hold no data."""
     last: list[str] = field(default_factory=list)
     """The last row of a text file or sheet, above any labelled totals and notes."""
+    is_cut: bool = False
+    """The last row alone lacks cells, and it has no line end."""
     dialect: Dialect = Dialect()
     notes: list[str] = field(default_factory=list)
 

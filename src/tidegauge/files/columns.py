@@ -36,6 +36,7 @@ class Loaded:
     """The columns that have no values to show their type."""
     notes: list[str] = field(default_factory=list)
     bad_values: dict[str, str] = field(default_factory=dict)
+    bad_counts: dict[str, int] = field(default_factory=dict)
     decimal: str = "."
     table: str | None = None
     """Where the rows are held, unless they are read in place."""
@@ -115,7 +116,13 @@ class Loader:
         )
         select = f"SELECT {', '.join(kept)} FROM {self.table}"
         bad = {name: self._message(name, loaded[name], found) for name, found in strays.items()}
-        return Loaded(select, empty, self.notes, bad, self.decimal, self.table)
+        counts = {name: found.count for name, found in strays.items()}
+        for file, cells in self.parts.items():
+            if cells.is_cut and (name := list(cells.text)[len(cells.last)]) in self.names:
+                message = f"The last row of {file} stops before {name}, so it may be cut short"
+                bad[name] = "; ".join(filter(None, (bad.get(name), message)))
+                counts[name] = counts.get(name, 0) + 1
+        return Loaded(select, empty, self.notes, bad, counts, self.decimal, self.table)
 
     def _stored_type(self, name: str) -> str:
         types = {cells.stored.get(name) for cells in self.parts.values() if name in cells.text}

@@ -41,6 +41,7 @@ def read(
         if not rewrite:
             return read(path, file, options, workspace, rewrite=True)
         raise TidegaugeError(f"{file} is not all {encoding} text. Give its --encoding.") from None
+    cells.is_cut &= not text.latest.endswith(("\n", "\r"))
     newline = "\r\n" if text.first.endswith("\r\n") else "\n"
     cells.dialect = Dialect(text.separator, encoding=encoding, newline=newline)
     if not options.encoding and not encoding.startswith("utf"):
@@ -52,6 +53,7 @@ class _Text:
     def __init__(self, stream: TextIO, file: str, options: FileOptions, workspace: Workspace):
         self.stream, self.file, self.options, self.workspace = stream, file, options, workspace
         self.head: list[str] = []
+        self.latest = ""
         size = 0
         for line in islice(self._lines(), SAMPLE_ROWS + (options.header_row or 0)):
             self.head.append(line)
@@ -70,6 +72,7 @@ class _Text:
                     f"{self.file} has a line of more than {limits.LINE_BYTES // 2**20} MB, which "
                     "is the limit. Check that it is CSV."
                 )
+            self.latest = line
             yield line
 
     def as_it_is(self, path: Path) -> Cells | None:

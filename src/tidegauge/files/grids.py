@@ -91,6 +91,7 @@ def rewritten(rows: Iterator[Row], file: str, options: FileOptions, workspace: W
         count = wording.count(footer, "row")
         cells.notes.append(f"Skipped {count} of totals or notes at the end of {file}.")
     cells.last = last[-1][1] if last else []
+    cells.is_cut = short == 1 and not footer and 0 < len(cells.last) < width
     if short:
         count = wording.count(short, "row")
         cells.notes.append(f"{file} has {count} with too few cells; the rest count as null.")

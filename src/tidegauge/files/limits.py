@@ -1,6 +1,6 @@
 """The most that the reader takes. docs/files.md states these."""
 
-COLUMNS = 20_000
+COLUMNS = 10_000
 LINE_BYTES = 16 * 2**20
 JSON_DEPTH = 64
 JSON_OBJECT_BYTES = 256 * 2**20

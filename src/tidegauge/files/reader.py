@@ -71,6 +71,7 @@ class Reader:
             except EmptyFileError as error:
                 self._leave_out(part, error)
         cells = {part.name: self.cells[part] for part in self.files}
+        self.workspace.make_room(max(len(one.text) for one in cells.values()), connection)
         table = self.workspace.new_table()
         return Loader(cells, self.options, connection, table, only, as_stored=as_stored).load()
 

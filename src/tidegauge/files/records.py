@@ -57,6 +57,8 @@ def read(
     named = zip(cells.text, types.values(), strict=True)
     cells.stored = {name: str(native) for name, native in named if native.id in _NOT_TEXT}
     cells.dialect = Dialect(encoding=encoding)
+    if document and len(keys := _tables_in(document)) > 1:
+        cells.notes.append(f'Read "{keys[0]}", the longest list of records in {file}.')
     return cells
 
 
@@ -92,9 +94,8 @@ def _without_times(native: Any) -> str:
 def records_in(document: dict[str, Any]) -> Iterable[Any] | None:
     """The rows of a table that is kept in one object, as APIs and pandas write them."""
     values = list(document.values())
-    lists = [value for value in values if isinstance(value, list)]
-    if len(tables := [rows for rows in lists if rows and isinstance(rows[0], dict)]) == 1:
-        return tables[0]
+    if tables := _tables_in(document):
+        return list(document[tables[0]])
     names, rows = document.get("columns"), document.get("data")
     if isinstance(names, list) and isinstance(rows, list) and _alike([names, *rows], list):
         return (dict(zip(map(str, names), row, strict=True)) for row in rows)
@@ -105,6 +106,13 @@ def records_in(document: dict[str, Any]) -> Iterable[Any] | None:
     if all(key.isdigit() for key in values[0]):
         return ({name: document[name].get(key) for name in document} for key in values[0])
     return ({"key": key} | row for key, row in document.items()) if len(values) > 1 else None
+
+
+def _tables_in(document: dict[str, Any]) -> list[str]:
+    """The keys that hold lists of records, longest first."""
+    lists = {key: rows for key, rows in document.items() if isinstance(rows, list) and rows}
+    keys = (key for key, rows in lists.items() if isinstance(rows[0], dict))
+    return sorted(keys, key=lambda key: -len(lists[key]))
 
 
 def _alike(values: list[Any], kind: type) -> bool:

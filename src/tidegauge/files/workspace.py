@@ -16,6 +16,7 @@ from tidegauge.errors import TidegaugeError
 MEMORY_VARIABLE = "TIDEGAUGE_MEMORY_LIMIT"
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _BYTES_FOR_A_THREAD = 250 * 10**6
+_BYTES_FOR_A_COLUMN = 500_000
 
 
 class Workspace:
@@ -24,8 +25,16 @@ class Workspace:
         self._numbers = itertools.count()
         fixed = {"autoinstall_known_extensions": False, "python_enable_replacements": False}
         self.database = duckdb.connect(config=dict(fixed))
+        threads, self._share = self.database.execute(
+            "SELECT current_setting('threads'), "
+            "parse_formatted_bytes(current_setting('memory_limit'))"
+        ).fetchall()[0]
+        self._memory = min(self._share, max(10**9, threads * _BYTES_FOR_A_THREAD))
+        self._is_capped = bool(
+            os.environ.get(MEMORY_VARIABLE) or "memory_limit" in (settings or {})
+        )
         defaults = {
-            "memory_limit": os.environ.get(MEMORY_VARIABLE) or self._usual_memory(),
+            "memory_limit": os.environ.get(MEMORY_VARIABLE) or f"{self._memory}B",
             "temp_directory": str(self.new_path()),
             # It joins a query for each COUNT(DISTINCT), which is slower with many aggregates.
             "disabled_optimizers": "distinct_aggregate_rewrite",
@@ -41,17 +50,16 @@ class Workspace:
         # The lock also stops the table functions that write logs and profiles to any path.
         self.database.execute(
             "CREATE SCHEMA loaded;"
-            "SET allowed_configs = ['enable_optimizer', 'enable_progress_bar'];"
+            "SET allowed_configs = ['enable_optimizer', 'enable_progress_bar', 'memory_limit'];"
             "SET lock_configuration = true"
         )
 
-    def _usual_memory(self) -> str:
-        """1 GB, or what many threads need, within the share that DuckDB finds is its own."""
-        threads, share = self.database.execute(
-            "SELECT current_setting('threads'), "
-            "parse_formatted_bytes(current_setting('memory_limit'))"
-        ).fetchall()[0]
-        return f"{min(share, max(10**9, threads * _BYTES_FOR_A_THREAD))}B"
+    def make_room(self, columns: int, connection: duckdb.DuckDBPyConnection) -> None:
+        """Each column needs buffers that cannot be spilled, so thousands need more memory."""
+        wanted = min(self._share, columns * _BYTES_FOR_A_COLUMN)
+        if wanted > self._memory and not self._is_capped:
+            self._memory = wanted
+            connection.execute(f"SET GLOBAL memory_limit = '{wanted}B'")
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         """One for each thread. In a notebook, DuckDB would draw its progress unasked."""

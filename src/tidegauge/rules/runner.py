@@ -161,8 +161,10 @@ def _weighed(found: Failures, rule: Rule, table: Table) -> Verdict:
     passed = rule.tolerates(found.count, found.considered)
     verdict = Verdict(passed, found.message, found.count, failures=found)
     verdict.sample = found.sample if found.count else None
-    strays = [table.bad_values.get(column.name) for column in found.columns]
-    if passed and any(strays) and rule.mostly == 1 and not rule.spare_rows:
-        # The reader made NULLs of them, and a rule on values would let those through.
-        verdict.passed, verdict.message = False, next(filter(None, strays))
+    # The reader made NULLs of strays, and a rule that passes over NULLs would let them through.
+    names = [column.name for column in found.columns if column.name in table.bad_values]
+    strays = min(sum(table.bad_counts[name] for name in names), found.rows - found.considered)
+    failing = max(found.count + strays, len(names))
+    if passed and not rule.tolerates(failing, found.considered + strays):
+        verdict.passed, verdict.message = False, table.bad_values[names[0]]
     return verdict
