@@ -38,6 +38,28 @@ def in_csv():
     return "t.csv"
 
 
+@pytest.mark.servers
+def test_postgresql_as_source_and_store(cli, postgres_url):
+    import psycopg
+    from psycopg import sql
+
+    # PostgreSQL cuts names at 63 bytes.
+    names = [f"{letter}{TEXT}"[:60] for letter in "tpn"]
+    table, *columns = map(sql.Identifier, names)
+    with psycopg.connect(postgres_url) as database:
+        create = sql.SQL("CREATE TABLE {} (ts timestamp, {} text, {} float)")
+        database.execute(create.format(table, *columns))
+        with database.cursor().copy(sql.SQL("COPY {} FROM STDIN").format(table)) as copy:
+            for row in rows().rows():
+                copy.write_row(row)
+    options = "--as-of", NOW.isoformat(), "--segments", names[1], "--format", "json"
+    (table,) = cli("check", f"{postgres_url}/public", "--store", postgres_url, *options).json()[
+        "tables"
+    ]
+    assert {"column": names[1], "value": TEXT} in table["incidents"][0]["segments"]
+    assert (names[2], "null_rate") in [(f["column"], f["metric"]) for f in table["findings"]]
+
+
 @pytest.mark.parametrize("make", [in_csv, in_sqlite])
 def test_a_check_finds_them_and_shows_them_as_text(cli, make):
     command = "check", make(), "--as-of", NOW.isoformat(), "--segments", f"{TEXT}p"

@@ -1,11 +1,13 @@
 """Past each limit in docs/limits.md comes a clear refusal, within a cap on memory and CPU time."""
 
 import gzip
+import re
 import zipfile
 from pathlib import Path
 
 import polars as pl
 import pytest
+import xlsxwriter
 
 CAPS = {"more_memory": 2**30, "die_after": 20}
 CSV = "ts,n\n2026-02-16 10:00,1\n"
@@ -42,6 +44,18 @@ def workbook():
     return ["check", "t.xlsx"]
 
 
+def far_cell():
+    """In a sheet that does not state its range."""
+    with xlsxwriter.Workbook("stated.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "a")
+        sheet.write("XFD1048576", "b")
+    with zipfile.ZipFile("stated.xlsx") as stated, zipfile.ZipFile("t.xlsx", "w") as book:
+        for name in stated.namelist():
+            book.writestr(name, re.sub(b"<dimension.*?>", b"", stated.read(name)))
+    return ["check", "t.xlsx"]
+
+
 def columns(count):
     return ",".join(f"c{n}" for n in range(count)) + "\n" + ",".join("1" * count) + "\n"
 
@@ -68,6 +82,7 @@ PAST = {
         "64 deep",
     ),
     "gzip": (lambda: file("t.csv.gz", gzip.compress(b"1\n" * 2**23) * 17), "unpacks to more"),
+    "cells of a sheet": (far_cell, "reaches cell XFD1048576"),
     "xlsx": (workbook, "unpacks to more"),
 }
 

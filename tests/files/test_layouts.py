@@ -323,12 +323,3 @@ PIECES = [*',;\t\n\r" \0{}[]:', "a", "1", "1,5", "Total", "2026-02-16", "\xff", 
 def test_any_bytes_give_a_table_or_a_message(tmp_path_factory, pieces, name):
     with suppress(TidegaugeError):
         assert read(tmp_path_factory.mktemp("f"), "".join(pieces), name)[0]
-
-
-def test_a_sheet_with_a_cell_far_away_is_refused(tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "b.xlsx") as book:
-        sheet = book.add_worksheet()
-        sheet.write("A1", "a")
-        sheet.write("XFD1048576", "b")
-    with pytest.raises(TidegaugeError, match="reaches cell XFD1048576"):
-        read_frame(tmp_path / "b.xlsx")

@@ -20,7 +20,8 @@ from tidegauge.files.parts import EmptyFileError, Part
 from tidegauge.files.workspace import Workspace
 
 _LIKE_THOUSANDS = r"^-?[1-9]\d?\d?\.\d{3}$"
-_CORNER = re.compile(r'dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+_FAR_COLUMN = re.compile(rb' r="([A-Z]{2,3})\d')
+_ROW = re.compile(rb'row r="(\d{1,9})"')
 
 
 def sheets(part: Part, workspace: Workspace) -> list[str]:
@@ -80,13 +81,23 @@ def _check_size(archive: zipfile.ZipFile, file: str, packed_bytes: int) -> None:
         )
     # A sheet is held as a full grid, however few of its cells are filled.
     for name in filter(lambda name: "worksheets/" in name, archive.namelist()):
-        with archive.open(name) as sheet:
-            corner = _CORNER.search(sheet.read(4096).decode(errors="replace"))
-        if corner and formulas.column_number(corner[1]) * int(corner[2]) > limits.SHEET_CELLS:
+        column, row = _corner(archive, name)
+        if formulas.column_number(column) * row > limits.SHEET_CELLS:
             raise TidegaugeError(
-                f"A sheet of {file} reaches cell {corner[1]}{corner[2]}, past the limit of "
+                f"A sheet of {file} reaches cell {column}{row}, past the limit of "
                 f"{limits.SHEET_CELLS:,} cells. Delete its unused rows and columns."
             )
+
+
+def _corner(archive: zipfile.ZipFile, member: str) -> tuple[str, int]:
+    """By the cells' addresses, since some programs leave a sheet's stated range out."""
+    columns, row, text = {b"Z"}, 0, b""
+    with archive.open(member) as sheet:
+        while chunk := sheet.read(2**20):
+            text = text[-30:] + chunk
+            columns.update(_FAR_COLUMN.findall(text))
+            row = max([row, *map(int, _ROW.findall(text))])
+    return max(map(bytes.decode, columns), key=formulas.column_number), row
 
 
 def _with_data(workbook: Any) -> list[str]:

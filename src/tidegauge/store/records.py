@@ -4,11 +4,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from tidegauge.measure.buckets import Buckets
 from tidegauge.measure.memory import Memory, TableState, Values, WatchState
-from tidegauge.results import Run, TableResult, plain, revived
+from tidegauge.results import Run, TableResult, plain
 from tidegauge.store import feedback
 from tidegauge.store.database import Store
 from tidegauge.store.history import load_values, save_watch
@@ -159,11 +159,3 @@ def mark_monitored(store: Store, run: Run) -> None:
     with store.transaction() as connection:
         row = {"monitored_at": datetime.now(UTC)}
         connection.execute(runs.update().where(runs.c.id == run.id), row)
-
-
-def load_results(connection: Connection, *where: ColumnElement[bool]) -> list[TableResult]:
-    """Each table's latest result, without its incidents and series."""
-    query = select(details.c.result).join(tables).where(~tables.c.retired, *where)
-    return [
-        revived(TableResult, result) for result in connection.scalars(query.order_by(tables.c.name))
-    ]
