@@ -310,3 +310,17 @@ def test_a_respelled_value_is_news_among_values_that_come_and_go():
     assert not check(rows).findings
     cut = damage(rows, share=0.08, where=pl.col("country") == "United Kingdom", country="United K")
     assert Segment("country", "United K") in [finding.segment for finding in check(cut).findings]
+
+
+def test_readings_that_move_as_one_and_local_dates_are_quiet_until_the_unit_changes():
+    rows, rng = times(120, 72), np.random.default_rng(3)
+    weather = pl.Series(np.repeat(1010 + rng.normal(0, 9, 122), 72)[: rows.height])
+    local = pl.col("ts").dt.offset_by("-5h").dt
+    rows = rows.with_columns(
+        pressure=(weather + rng.normal(0, 1, rows.height)).round(1),
+        day=local.day(),
+        month=local.month(),
+    )
+    assert [i.title for i in check(rows).incidents if i.since > NOW - 90 * DAY] == []
+    in_pascal = damage(rows, share=0.2, pressure=pl.col("pressure") * 100)
+    assert {finding.column for finding in check(in_pascal).findings} == {"pressure"}

@@ -15,7 +15,7 @@ _FEWEST_ROWS = 20
 _WILD = 100
 """How many times beyond all earlier ones an extreme must be."""
 _AGREES = 3.5
-_MODEST = 0.25
+_MODEST, _LEAP = 0.25, 0.4
 _OFTEN = 6
 """In twelve weeks of days."""
 
@@ -57,7 +57,7 @@ class _Column:
         # A roll-up has the same few rows in every bucket, and its totals are what matters.
         filled = rows[rows > 0]
         usual = rows == np.median(filled)
-        rolled_up = usual & (usual.sum() >= 0.9 * len(filled))
+        rolled_up = usual & (usual.sum() >= 0.9 * len(filled)) & (np.abs(line.expected) > 1e-9)
         # A few rows can still all be many times off.
         sizes = (s for s in self.lines if s.key.metric == "geometric_mean")
         gross = [(s.values > 3 * s.upper) | (s.values < s.lower / 3) for s in sizes]
@@ -97,7 +97,7 @@ class _Column:
         strange = np.nan_to_num(self.judge.series(line.key.column, "rare_value_rate"))
         change = np.abs(line.values - line.expected) if line.monitor.metric.unit == "rate" else 0.1
         found: Mask = strange >= change / 2
-        found[[at for sibling in self.lines for at in sibling.novelty]] = True
+        found[[at for s in self.lines for at, what in s.novelty.items() if what == "new"]] = True
         return found
 
     def _large_enough(self, line: Line) -> Mask | bool:
@@ -109,7 +109,7 @@ class _Column:
         if metric.reducer is DISTINCT:
             return self._beyond_volume(line)
         if metric.unit == "rate":
-            return self._share_moved(line)
+            return self._share_moved(line) & ~self._swept_along(line)
         if metric.name == "mean":
             return self._others_agree()
         return self._others_agree() & (line.rows >= 1000) if metric.reducer is STDDEV else True
@@ -125,6 +125,16 @@ class _Column:
             edge = np.where(line.values > line.expected, line.upper, line.lower)
             moved &= (change >= 1.5 * np.abs(edge - line.expected)) | (line.rows >= 500)
         return moved
+
+    def _swept_along(self, line: Line) -> Mask:
+        """Where a bucket's rows move as one, as a day's temperatures do, they pass any cut."""
+        swept = np.zeros(len(line.values), bool)
+        cuts = [s.values for s in self.lines if s.key.metric.startswith("share_above")]
+        if line.key.metric.startswith("share_above"):
+            leaps = (np.abs(np.diff(cuts, axis=1)) > _LEAP).any(axis=0)
+            earlier = np.cumsum(leaps)[:-1]
+            swept[2:] = earlier >= np.maximum(5, np.arange(len(earlier)) / 10)
+        return swept
 
     def _others_agree(self) -> Mask | bool:
         """One row can move a mean or a spread, so the rest of the distribution must move too."""

@@ -1,6 +1,7 @@
 """Columns that only repeat part of the date, such as a partition's year or month."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from tidegauge.checks.verdicts import Judge, Line
 from tidegauge.measure.buckets import Mask
 from tidegauge.measure.metrics import VALUE_SHARE
 
-_NUMBERS = ("%Y", "%m", "%d", "%V", "%j", "%H", "%u", "%w", "%Y%m", "%Y%m%d", "%G%V")
-_TEXTS = (*_NUMBERS, "%Y-%m", "%Y-%m-%d", "%B", "%b", "%A", "%a", "%G-W%V")
+_FORMS = (
+    *("%Y", "%m", "%d", "%V", "%j", "%H", "%u", "%w", "%Y%m", "%Y%m%d", "%G%V"),
+    *("%Y-%m", "%Y-%m-%d", "%B", "%b", "%A", "%a", "%G-W%V"),
+)
 
 
 def excuse_date_parts(judge: Judge, lines: list[Line]) -> None:
@@ -17,31 +20,36 @@ def excuse_date_parts(judge: Judge, lines: list[Line]) -> None:
     flagged = [s for s in lines if s.automatic and s.key.metric != "null_rate" and s.anomaly.any()]
     if not flagged:
         return
-    filled = (judge.rows > 0).sum()
-    for matches in _matches(judge, lines):
-        if matches.sum() >= 0.8 * filled:
+    narrow, held = _held(judge, lines)
+    most = 0.8 * (judge.rows > 0).sum()
+    for parts in _parts(judge.buckets.walls.tolist()) if narrow.sum() >= most else ():
+        matches = np.array([part in values for part, values in zip(parts, held, strict=True)])
+        if (matches & narrow).sum() >= most:
             for line in flagged:
                 line.anomaly &= ~matches
             return
 
 
-def _matches(judge: Judge, lines: list[Line]) -> Iterator[Mask]:
-    """For each part of the date, the buckets in which the column holds just that."""
+def _held(judge: Judge, lines: list[Line]) -> tuple[Mask, list[set[str]]]:
+    """The buckets with one value, or two as where a day straddles zones, and each one's values."""
     lows, highs = (judge.series(lines[0].key.column, name) for name in ("min", "max"))
-    held = np.where(lows == highs, lows, np.nan).astype(object)
-    if numeric := np.isfinite(lows).any():
-        constant = lows == highs
-    else:
-        constant = np.zeros(len(held), bool)
-        for line in lines:
-            if line.monitor.metric is VALUE_SHARE and line.key.segment:
-                held[line.values == 1] = (line.key.segment.value or "").casefold()
-                constant |= line.values == 1
-    if 2 * constant.sum() < (judge.rows > 0).sum():
-        return
-    dates = judge.buckets.walls.tolist()
-    for form in _NUMBERS if numeric else _TEXTS:
-        parts = [date.strftime(form).casefold() for date in dates]
-        yield held == np.array([int(part) if numeric else part for part in parts], object)
-    quarters = [(date.month + 2) // 3 for date in dates]
-    yield held == np.array([n if numeric else f"q{n}" for n in quarters], object)
+    if np.isfinite(lows).any():
+        ends = zip(lows.tolist(), highs.tolist(), strict=True)
+        return highs - lows <= 1, [{_plain(f"{end:.12g}") for end in pair} for pair in ends]
+    held: list[set[str]] = [set() for _ in lows]
+    for line in lines:
+        if line.monitor.metric is VALUE_SHARE and line.key.segment:
+            for at in np.flatnonzero(line.values >= 0.4):
+                held[at].add(_plain(line.key.segment.value or "?"))
+    return np.array(list(map(bool, held))), held
+
+
+def _parts(dates: list[datetime]) -> Iterator[list[str]]:
+    for form in _FORMS:
+        yield [_plain(date.strftime(form)) for date in dates]
+    for prefix in ("", "q"):
+        yield [f"{prefix}{(date.month + 2) // 3}" for date in dates]
+
+
+def _plain(text: str) -> str:
+    return text.casefold().lstrip("0")

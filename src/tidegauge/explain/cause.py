@@ -94,7 +94,10 @@ def _lost_or_gained(measured: Measured, at: int, expected: float) -> Iterator[li
     for parts in columns.values():
         others = expected - sum(part.rows for part in parts)
         unexplained = rows[at] - expected - sum(part.excess for part in parts)
-        yield [*parts, _Part(Segment("", None), others, unexplained)]
+        parts.append(_Part(Segment("", None), others, unexplained))
+        # A column whose rows mostly changed places says nothing of those that came or went.
+        if sum(abs(part.excess) for part in parts) <= 2 * abs(rows[at] - expected):
+            yield parts
 
 
 def _monitor(measured: Measured, finding: Finding) -> Monitor | None:
