@@ -1,10 +1,11 @@
 """Generated tables that the benchmarks share, a timed check, and the bare scan set against it."""
 
 import shutil
-import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
+
+import duckdb
 
 from benchmarks.harness import DATA, TIDEGAUGE, python, timed
 
@@ -36,16 +37,17 @@ def orders_sql(rows, days=90):
 
 
 def written(name, query):
-    """The file of a query's rows. Another process writes it, to keep this one's memory small."""
+    """The file of a query's rows."""
     path = DATA / name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f"partial-{path.name}")
-        write = f"sql({query!r}).pl().write_excel({str(partial)!r})"
-        if path.suffix != ".xlsx":
-            sql = f"SET enable_progress_bar = false; COPY ({query}) TO '{partial}'"
-            write = f"execute({sql!r})"
-        subprocess.run(python(f"import duckdb; duckdb.{write}"), check=True)
+        with duckdb.connect() as database:
+            database.execute("SET enable_progress_bar = false")
+            if path.suffix == ".xlsx":
+                database.sql(query).pl().write_excel(partial)
+            else:
+                database.execute(f"COPY ({query}) TO '{partial}'")
         partial.rename(path)
     return path
 

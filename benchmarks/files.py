@@ -2,8 +2,6 @@
 
 import gzip
 import shutil
-import subprocess
-import sys
 
 import duckdb
 
@@ -59,10 +57,7 @@ def make():
 def main():
     if not (FOLDER / "book.xlsx").exists():
         shutil.rmtree(FOLDER, ignore_errors=True)
-        # In another process, or its peak memory would be inherited by those timed.
-        subprocess.run(
-            python("from benchmarks.files import make; make()") + sys.argv[1:], check=True
-        )
+        make()
     header("File", "tidegauge", "Peer", "Time ratio", "CPU ratio")
     german = ", skip = 1, delim = ';', decimal_separator = ',', encoding = 'latin-1'"
     for label, name, reader, options in (

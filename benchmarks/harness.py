@@ -4,8 +4,6 @@ import os
 import resource
 import subprocess
 import sys
-import tempfile
-import time
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,6 +17,15 @@ NO_TELEMETRY = {
     "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
     "SODA_CORE_TELEMETRY_ENABLED": "false",
 }
+# A child's peak memory starts from its parent's, so a small process stands between the two.
+LAUNCHER = """
+import os, sys, time
+started, quiet = time.perf_counter(), [(os.POSIX_SPAWN_DUP2, 2, 1)]
+child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet)
+_, status, usage = os.wait4(child, 0)
+print(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 @dataclass
@@ -41,23 +48,17 @@ def timed(command, *, repeat=3, before=None, cwd=None, statuses=(0, 1), cap=None
     for _ in range(repeat):
         if before:
             before()
-        with tempfile.TemporaryFile() as output:
-            started = time.perf_counter()
-            process = subprocess.Popen(
-                [str(part) for part in command],
-                cwd=cwd,
-                env=os.environ | NO_TELEMETRY,
-                stdout=output,
-                stderr=output,
-                preexec_fn=limit,
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - started
-            output.seek(0)
-            printed = output.read().decode(errors="replace")
-        if os.waitstatus_to_exitcode(status) not in statuses or "Traceback" in printed:
+        done = subprocess.run(
+            python(LAUNCHER) + [str(part) for part in command],
+            cwd=cwd,
+            env=os.environ | NO_TELEMETRY,
+            capture_output=True,
+            preexec_fn=limit,
+        )
+        printed = done.stderr.decode(errors="replace")
+        if done.returncode not in statuses or "Traceback" in printed:
             raise SystemExit(f"{command} failed:\n{printed[-2000:]}")
-        timings.append(Timing(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
+        timings.append(Timing(*map(float, done.stdout.split())))
     return min(timings, key=lambda timing: timing.seconds)
 
 

@@ -124,12 +124,7 @@ def on_disk():
     DATA.mkdir(exist_ok=True)
     source, output = DATA / f"outliers-{FILE_ROWS}.parquet", DATA / "outliers-clean.parquet"
     if not source.exists():
-        # In a process of its own, since a child's peak memory starts from its parent's.
-        parts = f"orders({FILE_ROWS // 20}, seed) for seed in range(20)"
-        code = (
-            f"from benchmarks.outliers import *; pl.concat({parts}).write_parquet({str(source)!r})"
-        )
-        timed(python(code), repeat=1)
+        pl.concat(orders(FILE_ROWS // 20, seed) for seed in range(20)).write_parquet(source)
     recipe = (
         "import pandas; from benchmarks.outliers import pandas_recipe; "
         f"frame = pandas.read_parquet({str(source)!r}); "

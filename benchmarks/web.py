@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import time
 from datetime import timedelta
+from pathlib import Path
 from statistics import median
 
 import httpx
@@ -130,10 +131,11 @@ def pages():
         started.append(subprocess.Popen(python(CHECKING), stdout=subprocess.PIPE, **run))
         started[-1].stdout.readline()
         busy = page_times(client, paths)
+        status = Path(f"/proc/{server.pid}/status").read_text()
     finally:
         for process in started:
             process.terminate()
-    peak = os.wait4(server.pid, 0)[2].ru_maxrss / 1024
+    peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
     print(f"{TABLES:,} tables, {DAYS} runs each; the server's peak memory was {peak:,.0f} MB.\n")
     header("Page", "Median", "Slowest", "Median during a check", "Slowest during a check")
     for path, quiet, loaded in zip(PAGES, idle, busy, strict=True):
