@@ -140,7 +140,9 @@ class Postgres(Database):
         # Behind LIMIT ALL it expects few, hashes in parallel and computes each input once.
         for outer in list(tree.find_all(exp.Select)):
             if outer.args.get("group") and not (outer.args.get("where") or outer.args.get("joins")):
-                inner = outer.args.get("from_") and outer.args["from_"].this.this
+                inner = outer.args.get("from_")
+                while isinstance(inner, exp.From | exp.Subquery | exp.Table):
+                    inner = inner.this
                 if isinstance(inner, exp.Select) and not inner.args.get("limit"):
                     inner.set("limit", exp.Limit(expression=exp.Var(this="ALL")))
 
