@@ -133,3 +133,12 @@ def test_coarser_data_gets_coarser_buckets(every, step):
     )
     table = check(pl.DataFrame({"day": days.to_list() * 50}).with_row_index("id"), NOW)
     assert (table.every, table.status) == (every, "pass")
+
+
+def test_a_lasting_change_says_its_shape():
+    days = (pl.col("ts").dt.date() - pl.lit(YESTERDAY)).dt.total_days()
+    rows = times(rows=3000)
+    stepped = check(lose(rows, days >= -2, share=0.4))
+    fading = check(rows.filter(pl.col("ts").hash(1) % 100 >= (days + 21).clip(0) * 1.5))
+    assert stepped.findings[0].message.endswith("(a level shift)")
+    assert fading.findings[0].message.endswith("(a gradual drift)")

@@ -21,6 +21,7 @@ _ADVICE = {
     "form": "Look for a change in how the source writes this column.",
     "bound": "Look at the rows of that period, or change the bound.",
 }
+_LASTING = {"level shift": " (a level shift)", "drift": " (a gradual drift)"}
 
 
 def finding_at(line: Line, index: int, buckets: Buckets, rows: float, watch: str) -> Finding:
@@ -54,6 +55,8 @@ def finding_at(line: Line, index: int, buckets: Buckets, rows: float, watch: str
         else:
             advice = _amount(finding, line, observed, expected, when)
         finding.strength = _strength(finding, line, novelty)
+        if finding.shape in _LASTING:
+            finding.message += _LASTING[finding.shape]
     finding.severity = monitor.judging.severity or finding.strength
     finding.advice = _ADVICE[advice]
     if monitor.describe:

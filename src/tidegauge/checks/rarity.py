@@ -5,13 +5,16 @@ import numpy as np
 from tidegauge.measure.buckets import Floats, Ints
 from tidegauge.measure.labels import SHARED_BY
 from tidegauge.measure.memory import ROWS
-from tidegauge.measure.metrics import VALUE_SHARE
 from tidegauge.results import SeriesKey
 
 
-def count_returning_as_rare(values: dict[SeriesKey, Floats], rare: SeriesKey) -> None:
-    """A value stays rare while it has hardly been seen, so an earlier fault hides no later one."""
-    keys = [key for key in values if key[:2] == (rare.column, VALUE_SHARE.name) and key.segment]
+def count_returning_as_rare(
+    values: dict[SeriesKey, Floats], rare: SeriesKey, keys: list[SeriesKey]
+) -> None:
+    """A value stays rare while it has hardly been seen, so an earlier fault hides no later one.
+
+    `keys` are those of the column's value shares.
+    """
     if not keys or rare not in values:
         return
     shares = np.nan_to_num([values[key] for key in keys])

@@ -123,6 +123,9 @@ class Judge:
         for monitor in measured.collector.monitors:
             split = monitor.split or (monitor.subject if monitor.metric is VALUE_SHARE else None)
             keys = segments[(*monitor.key[:2], split.name)] if split else [monitor.key]
+            if monitor.metric.name == "rare_value_rate":
+                shares = segments[monitor.column, VALUE_SHARE.name, monitor.column]
+                count_returning_as_rare(measured.values, monitor.key, shares)
             for key in keys:
                 if (values := self._values(monitor, key)) is None:
                     continue
@@ -142,8 +145,6 @@ class Judge:
             self.measured.values[key][self.span] = growth
             # A table that seldom grows has no pace to keep.
             return growth if len(known) > 2 and np.median(growth[known[1:-1]]) >= 20 else None
-        if key.metric == "rare_value_rate":
-            count_returning_as_rare(self.measured.values, key)
         if (values := self.measured.values.get(key)) is None:
             return None
         values = values[self.span]

@@ -24,6 +24,8 @@ _EXPLAINS, _BEYOND_SHARE = 0.6, 0.3
 """A cause holds this much of the excess, and this much more than its share of the rows."""
 _BEYOND_CHANCE = 3.8
 """In deviations of the share that a segment would hold of as many rows picked at random."""
+_OTHERS = Segment("", None)
+"""Rows that count toward the whole and cannot be blamed."""
 
 
 @dataclass
@@ -85,16 +87,14 @@ def _lost_or_gained(measured: Measured, at: int, expected: float) -> Iterator[li
             past = shares[before][np.isfinite(shares[before])]
             if len(past) >= 3 and np.isfinite(shares[at]):
                 usual = float(np.median(past))
-                # A share that often moves this much explains nothing.
-                odd = abs(shares[at] - usual) > 2.5 * np.quantile(np.abs(past - usual), 0.85)
-                count = (shares[at] if odd else usual) * rows[at]
+                count = (shares[at] if _is_odd(shares[at], past) else usual) * rows[at]
                 columns[key[:2]].append(
                     _Part(key.segment, usual * expected, count - usual * expected)
                 )
     for parts in columns.values():
         others = expected - sum(part.rows for part in parts)
         unexplained = rows[at] - expected - sum(part.excess for part in parts)
-        parts.append(_Part(Segment("", None), others, unexplained))
+        parts.append(_Part(_OTHERS, others, unexplained))
         # A column whose rows mostly changed places says nothing of those that came or went.
         if sum(abs(part.excess) for part in parts) <= 2 * abs(rows[at] - expected):
             yield parts
@@ -145,16 +145,26 @@ def _excess(
         return  # The finding stands without its cause.
     for name, labels in counted.items():
         sums = {Segment(name, value): sums for value, sums in labels.sums.items()}
-        sums[Segment("", None)] = labels.rest_sums
-        overall = _usual(sum(sums.values(), np.zeros((2, len(buckets)))), 0)
-        yield [
-            _Part(s, x[1, -1], x[0, -1] - x[1, -1] * _usual(x, overall)) for s, x in sums.items()
-        ]
+        sums[_OTHERS] = labels.rest_sums
+        overall = _past_means(sum(sums.values(), np.zeros((2, len(buckets)))), np.zeros(1))
+        yield [_part(segment, sums[segment], overall) for segment in sums]
 
 
-def _usual(sums: Floats, fallback: float) -> float:
+def _part(segment: Segment, sums: Floats, overall: Floats) -> _Part:
+    past, (total, rows) = _past_means(sums, overall), sums[:, -1]
+    odd = rows and _is_odd(total / rows, past)
+    return _Part(segment if odd else _OTHERS, rows, total - rows * np.median(past))
+
+
+def _past_means(sums: Floats, fallback: Floats) -> Floats:
     totals, counts = sums[:, :-1]
-    return float(np.median(totals[counts > 0] / counts[counts > 0])) if counts.any() else fallback
+    return totals[counts > 0] / counts[counts > 0] if counts.any() else fallback
+
+
+def _is_odd(value: float, past: Floats) -> bool:
+    """A segment that often moves this much explains nothing."""
+    usual = np.median(past)
+    return bool(abs(value - usual) > 2.5 * np.quantile(np.abs(past - usual), 0.85))
 
 
 def _best(columns: Iterator[list[_Part]], hit: int | None) -> list[Segment]:
@@ -163,7 +173,7 @@ def _best(columns: Iterator[list[_Part]], hit: int | None) -> list[Segment]:
     for parts in columns:
         rows, excess = sum(part.rows for part in parts), sum(part.excess for part in parts)
         for part in parts:
-            if not part.segment.column or not excess or part.rows >= rows:
+            if part.segment == _OTHERS or not excess or part.rows >= rows:
                 continue
             share = max(part.rows / rows, 0)
             chance = _BEYOND_CHANCE * np.sqrt(share * (1 - share) / (hit or rows))
