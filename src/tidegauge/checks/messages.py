@@ -8,7 +8,7 @@ from tidegauge.checks.verdicts import Line
 from tidegauge.detector import SHAPES
 from tidegauge.measure.buckets import Buckets
 from tidegauge.measure.maturing import WHEN_NEW
-from tidegauge.measure.metrics import ROW_COUNT, ROW_GROWTH, VALUE_SHARE
+from tidegauge.measure.metrics import ROW_COUNT, ROW_GROWTH, SHARE, VALUE_SHARE
 from tidegauge.results import Finding, Shape, Strength
 
 _ADVICE = {
@@ -70,7 +70,10 @@ def title_of(line: Line) -> str:
     if metric is VALUE_SHARE:
         title = f"share of {key.segment}"
     else:
-        title = metric.title + (f" of {key.column}" if line.monitor.subject and key.column else "")
+        of = f" of {key.column}" if line.monitor.subject and key.column else ""
+        title = metric.title + of
+        if metric.reducer is SHARE:
+            title = metric.title.replace("share", f"share{of}", 1)
         title += f" for {key.segment}" if key.segment else ""
     return title + " in new rows" * key.metric.endswith(WHEN_NEW)
 
