@@ -168,15 +168,28 @@ def _to_pandas(column: "pl.Series", dtype: Any = None) -> Any:
             column.fill_null(0).to_numpy(writable=True), column.is_null().to_numpy(writable=True)
         )
         return values if isinstance(dtype, np.dtype | None) else values.astype(dtype)
-    if column.dtype.base_type().__name__ == "Boolean" and column.has_nulls():
+    is_boolean = column.dtype.base_type().__name__ == "Boolean"
+    if is_boolean and column.has_nulls():
         return pandas.array(column.to_list(), dtype="boolean")
-    if column.dtype.is_float() and column.has_nulls():
+    if is_boolean:
+        values = _mask(column)
+    elif column.dtype.is_float() and column.has_nulls():
         values = column.to_physical().fill_null(np.nan).to_numpy(writable=True)
     else:
         values = column.to_numpy(writable=True)
     if zone := getattr(column.dtype, "time_zone", None):
         values = pandas.DatetimeIndex(values).tz_localize("UTC").tz_convert(zone).array
     return values if dtype is None else pandas.Series(values, copy=False).astype(dtype).array
+
+
+def _mask(flags: "pl.Series") -> Any:
+    """Marks the few that differ, since polars unpacks booleans one by one."""
+    import numpy as np
+
+    usual = flags.sum() > len(flags) / 2
+    mask = np.full(len(flags), usual)
+    mask[(~flags if usual else flags).arg_true().to_numpy()] = not usual
+    return mask
 
 
 def _pandas_with(original: Any, new_columns: "pl.DataFrame") -> Any:
@@ -200,7 +213,7 @@ def _pandas_rows(frame: Any, keep: "pl.Series") -> Any:
     """As `frame[keep]`, which gathers row by row and on one core."""
     from concurrent.futures import ThreadPoolExecutor
 
-    pandas, mask = sys.modules["pandas"], keep.to_numpy()
+    pandas, mask = sys.modules["pandas"], _mask(keep)
     if type(frame) is not pandas.DataFrame:
         return frame[mask]
 

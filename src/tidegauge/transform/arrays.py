@@ -27,8 +27,12 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     threads = min(len(items), pl.thread_pool_size(), _MOST_THREADS)
     if threads < 2:
         return [quietly(item) for item in items]
+    # Handing over each small piece by itself would take as long as working on it.
+    size = max(1, len(items) // (4 * threads))
+    shares = (items[first : first + size] for first in range(0, len(items), size))
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(quietly, items))
+        done = pool.map(lambda share: [quietly(item) for item in share], shares)
+        return [result for results in done for result in results]
 
 
 def floats(column: pl.Series) -> Array:
