@@ -111,3 +111,11 @@ def test_a_backtest_compares_settings_and_leaves_the_store_alone(cli):
     ).json()
     assert [bool(one["proposed"]) for one in pairs["incidents"]] == [False, True]
     assert Path(".tidegauge/store.sqlite").read_bytes() == before
+
+
+def test_a_reader_that_leaves_early_gets_no_error(tmp_path):
+    orders(10, 50).write_csv(tmp_path / "orders.csv")
+    command = [sys.executable, "-m", "tidegauge", "check", tmp_path / "orders.csv", "--no-store"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)

@@ -17,7 +17,7 @@ def check_schema(plan: Plan) -> Outcome:
     columns = {column.name: column for column in table.columns}
     state.columns = {name: column.type for name, column in columns.items()}
     for name, message in table.bad_values.items():
-        advice = "Mend those values in the file. They count as null."
+        advice = "Mend those values. Statistics leave them out."
         outcome.fail(Finding("column", "unreadable_values", message, name, advice=advice))
     declared = {name.casefold(): kind for name, kind in (settings.accept_columns or {}).items()}
     withdrawn, state.declared = set(state.declared) - declared.keys(), list(declared)

@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls the Python API and prints."""
 
+import os
 import sys
 from collections.abc import Sequence
 
@@ -48,6 +49,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status = app(
             arguments, exit_on_error=False, print_error=False, result_action="return_value"
         )
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Exiting must not flush to it again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (TidegaugeError, CycloptsError, OSError) as error:
         if isinstance(error, CycloptsError):
             # A webhook URL whose flag was forgotten would be quoted back.
