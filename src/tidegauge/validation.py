@@ -182,6 +182,7 @@ def validate(
 
     with _open(target, table or "frame") as engine:
         described = _only_table(engine, table, options.file)
+        described.bad_values |= described.find_strays()
         subject = Subject(engine, described, ZoneInfo(options.timezone), open_source=open_other)
         rules = loaded.rules(parameters or {}, subject.now)
         for rule, expectation in zip(rules, loaded.expectations, strict=True):

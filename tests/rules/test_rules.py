@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
@@ -6,8 +8,9 @@ import duckdb
 import polars as pl
 import pytest
 
+from tests.engines.helpers import Warehouse
 from tests.tables import DAY, NOW, YESTERDAY, check, damage, load, on, orders
-from tidegauge import TidegaugeError
+from tidegauge import TidegaugeError, validate
 from tidegauge.engines.duckdb import DuckDB
 
 # Only the rules are at work, so that each test sees their findings alone.
@@ -183,6 +186,33 @@ def test_rules_in_each_bucket():
     finding = next(finding for finding in table.findings if finding.column)
     assert finding.message == "amount is below 0 in 10% of rows on Tue 17 Jun"
     assert [row["amount"] for row in finding.samples] == [-1, -1]
+
+
+@pytest.mark.parametrize("target", ["shop.duckdb", "shop.sqlite"])
+def test_references_in_each_bucket(target):
+    rows = damage(orders(days=9, rows=lambda day: 50), YESTERDAY - 5 * DAY, region="mars")
+    rows = damage(rows, where=pl.col("order_id") % 10 == 0, region="venus")
+    regions = pl.DataFrame({"region": ["north", "north", "south", "east", "west", None]})
+    Warehouse(target.partition(".")[2], target).load(orders=rows, regions=regions)
+    columns = {"region": {"references": {"table": "regions", "scope": "bucket"}}}
+    [finding] = check(target, table="orders", columns=columns, **QUIET).findings
+    assert finding.message == "region is not found in regions.region in 5 rows on Tue 17 Jun"
+
+
+def test_text_among_sqlite_numbers_is_found_and_meets_no_limit():
+    with closing(sqlite3.connect("shop.db")) as connection:
+        connection.executescript(
+            f"CREATE TABLE items (n REAL); INSERT INTO items VALUES (1), (NULL), (''), ('{MARKER}')"
+        )
+    table = run("shop.db", columns={"n": {"range": {"min": 0}}})
+    assert rules(table) == {("n", "range"): 2}
+    assert "n has text in place of a number in 2 rows" in [f.message for f in table.findings]
+    greatest = {
+        "type": "expect_column_max_to_be_between",
+        "kwargs": {"column": "n", "max_value": 1},
+    }
+    result = validate("shop.db", {"expectations": [greatest]}).to_dict()
+    assert result["results"][0]["result"] == {"observed_value": 1}
 
 
 def loads(*times):

@@ -39,6 +39,8 @@ def plan_rules(plan: Plan, config: Config) -> None:
         if not plan.is_gone(name):
             plan.demand(*keys, name=name)
     subject = _subject(plan, config)
+    if not subject.dry_run:
+        subject.table.bad_values |= subject.table.find_strays()
     for declared in _named(plan, table_rules(plan.scopes)):
         if declared.buckets is not None:
             try:

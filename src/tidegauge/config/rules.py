@@ -141,8 +141,8 @@ class References(RowRule):
     """Every value is found in another table of the same source. Short form: `table.column`."""
 
     main = "table"
-    scope: Literal["table"] = "table"
-    """Always the whole table."""
+    scope: Literal["table", "bucket"] = "table"
+    """The whole table whatever `rule_scope` says, since a deleted key orphans old rows too."""
     table: str | None = None
     """The table that is referred to."""
     column: str | None = None

@@ -8,16 +8,18 @@ import time
 from array import array
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 from sqlglot import exp
 
+from tidegauge import wording
 from tidegauge.engines.address import file_of
 from tidegauge.engines.base import Engine, Row
 from tidegauge.engines.database import Database, Entry, table_at
 from tidegauge.engines.sql import Sql, template
-from tidegauge.engines.tables import TIMES, Column, Family, Table, family_of
+from tidegauge.engines.tables import NUMBERS, TIMES, Column, Family, Table, family_of
 from tidegauge.errors import TidegaugeError
 
 _TIME_CONSTANTS = ("TG_DATE", "TG_TIMESTAMP", "TG_INSTANT")
@@ -109,6 +111,20 @@ class SQLite(Database):
             Column((name,), native, _family(native, [r[i] for r in sample if r[i] is not None]))
             for i, (name, native) in enumerate(declared)
         ]
+        table.find_strays = partial(self._strays, table)
+
+    def _strays(self, table: Table) -> dict[str, str]:
+        numeric = [column for column in table.columns if column.family in NUMBERS]
+        if not numeric:
+            return {}
+        is_text = "TG_COUNT_IF(TYPEOF(:value) IN ('text', 'blob'))"
+        counts = (template(is_text, value=column.sql) for column in numeric)
+        [found] = self.query(exp.select(*counts).from_(table.sql.copy()))
+        return {
+            column.name: f"{column.name} has text in place of a number in {wording.count(n, 'row')}"
+            for column, n in zip(numeric, found, strict=True)
+            if n
+        }
 
     def adapt(self, tree: Sql) -> None:
         for node in list(tree.find_all(exp.GTE, exp.GT, exp.LT, exp.LTE)):

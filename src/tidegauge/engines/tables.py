@@ -1,5 +1,6 @@
 """A table and its columns, as every engine describes them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -80,7 +81,9 @@ class Table:
     notes: list[str] = field(default_factory=list)
     bad_counts: dict[str, int] = field(default_factory=dict)
     bad_values: dict[str, str] = field(default_factory=dict)
-    """For a file's column, a message on the stray values that do not fit its type."""
+    """By column, a message on the stray values that do not fit its type."""
+    find_strays: Callable[[], dict[str, str]] = dict
+    """Further `bad_values`, where it takes a scan to find them. These are not read as NULL."""
 
     def column(self, wanted: str) -> Column:
         """By exact name, or else in any letter case, or else by a struct field's own name."""

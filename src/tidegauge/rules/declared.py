@@ -159,7 +159,8 @@ def _column_test(name: str, column: str, given: Any) -> Test:
         case "pattern":
             return partial(formats.full_match, column=column, pattern=given.regex)
         case "references":
-            return lambda subject: relations.references(subject, column, given.table, given.column)
+            test = relations.references if given.scope == "table" else relations.references_by_row
+            return partial(test, column=column, other_table=given.table, other_column=given.column)
     return partial(formats.fits_json_schema, column=column, json_schema=given.document)
 
 

@@ -107,6 +107,9 @@ def operand(subject: Subject, name: str, *limits: Any) -> Operand:
     """`limits` are what the column will be ordered against, which may say how to read it."""
     column = subject.column(name)
     family, spelling = column.family, _SPELLINGS.get(column.family, ":value")
+    if family in NUMBERS and column.name in subject.table.bad_values:
+        # SQLite keeps the text, and sorts it above every number.
+        spelling = "CASE WHEN TG_DOUBLE(:value) IS NOT NULL THEN :value END"
     given = [limit for limit in limits if limit is not None]
     if family not in NUMBERS | TIMES | {Family.BOOLEAN}:
         if any(isinstance(limit, date) for limit in given):

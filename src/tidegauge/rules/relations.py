@@ -11,7 +11,7 @@ from tidegauge.engines.tables import NUMBERS, Column, Family
 from tidegauge.errors import TidegaugeError
 from tidegauge.rules.model import Failures, RowTest, Steps, Subject, fetch
 from tidegauge.rules.operands import Limits, double, operand, present, spelled, text
-from tidegauge.rules.rows import each_value, failures
+from tidegauge.rules.rows import each_row, each_value, failures
 from tidegauge.rules.statistics import quantiles_of
 from tidegauge.rules.values import ALL_MISSING, Ignore, kept, names
 
@@ -74,19 +74,41 @@ def _surely_unique(subject: Subject, columns: Sequence[Column], rows: int) -> St
 def references(
     subject: Subject, column: str, other_table: str, other_column: str | None
 ) -> Steps[Failures]:
+    own, key, known, problem = _referred(subject, column, other_table, other_column)
+    query = subject.select(exp.Star(), where=present(own)).join(
+        known.distinct().subquery("tg_known"),
+        on=template(":key = tg_key", key=key),
+        join_type="left",
+    )
+    orphans = query.where(template("tg_key IS NULL"))
+    return (yield from _counted(subject, problem, [own], present(own), orphans))
+
+
+def references_by_row(
+    subject: Subject, column: str, other_table: str, other_column: str | None
+) -> RowTest:
+    """For the scan of buckets, which has no place for a join."""
+    own, key, known, problem = _referred(subject, column, other_table, other_column)
+    found: Sql = key.isin(query=known)
+    if subject.engine.dialect == "postgres":
+        # Past `work_mem`, IN rereads all keys for each row, where EXISTS can use their index.
+        match = exp.select("1").from_(known.subquery("tg_known"))
+        found = exp.Exists(this=match.where(template("tg_key = :key", key=key)))
+    return each_row(problem, [own], found, present(own))
+
+
+def _referred(
+    subject: Subject, column: str, other_table: str, other_column: str | None
+) -> tuple[Column, Sql, exp.Select, str]:
+    """The column, its values and the other table's on one scale, and what an orphan is."""
     own = subject.column(column)
     table = subject.sibling(other_table)
     other = table.column(other_column or own.path[-1])
     families = {own.family, other.family}
     alike = families <= NUMBERS or (len(families) == 1 and Family.TEXT not in families)
     spell = _key if alike or own.type == other.type else text
-    known = exp.select(spell(other).as_("tg_key")).distinct().from_(table.sql.copy())
-    query = subject.select(exp.Star(), where=present(own)).join(
-        known.subquery("tg_known"), on=template(":own = tg_key", own=spell(own)), join_type="left"
-    )
-    problem = f"{own.name} is not found in {table.name}.{other.name}"
-    orphans = query.where(template("tg_key IS NULL"))
-    return (yield from _counted(subject, problem, [own], present(own), orphans))
+    known = exp.select(spell(other).as_("tg_key")).from_(table.sql.copy())
+    return own, spell(own), known, f"{own.name} is not found in {table.name}.{other.name}"
 
 
 def ordered(rising: bool, subject: Subject, column: str, strictly: bool = False) -> Steps[Failures]:

@@ -163,7 +163,8 @@ def _weighed(found: Failures, rule: Rule, table: Table) -> Verdict:
     verdict.sample = found.sample if found.count else None
     # The reader made NULLs of strays, and a rule that passes over NULLs would let them through.
     names = [column.name for column in found.columns if column.name in table.bad_values]
-    strays = min(sum(table.bad_counts[name] for name in names), found.rows - found.considered)
+    nulled = sum(table.bad_counts.get(name, 0) for name in names)
+    strays = min(nulled, found.rows - found.considered)
     failing = max(found.count + strays, len(names))
     if passed and not rule.tolerates(failing, found.considered + strays):
         verdict.passed, verdict.message = False, table.bad_values[names[0]]
