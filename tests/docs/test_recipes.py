@@ -31,9 +31,8 @@ def insert(file, after, text):
 def test_a_new_metric_on_a_new_engine_alerts_a_new_channel(tmp_path):
     package = shutil.copytree(ROOT / "src" / "tidegauge", tmp_path / "src" / "tidegauge")
     page = ROOT / "docs" / "architecture.md"
-    metric, scheme, channel = (text for language, text in blocks(page) if language == "python")
+    metric, channel = (text for language, text in blocks(page) if language == "python")
     insert(package / "measure" / "metrics.py", "_CATALOGUE = (\n", metric)
-    insert(package / "engines" / "__init__.py", "_DATABASES = {\n", scheme)
     (package / "engines" / "acme.py").write_text(ENGINE)
     (package / "alerts" / "channels" / "logbook.py").write_text(channel)
 

@@ -1,7 +1,9 @@
 """One file an engine: connect, describe a table, and the SQL that differs."""
 
 from importlib import import_module
+from inspect import getmembers, isabstract, isclass
 from pathlib import Path
+from pkgutil import iter_modules
 from typing import Any
 
 from tidegauge.config.sources import Source
@@ -9,19 +11,7 @@ from tidegauge.engines.address import file_of, scheme_of
 from tidegauge.engines.base import Engine
 from tidegauge.errors import TidegaugeError, suggest
 
-_DATABASES = {
-    "postgresql": "postgres.Postgres",
-    "postgres": "postgres.Postgres",
-    "redshift": "redshift.Redshift",
-    "mysql": "mysql.MySQL",
-    "mariadb": "mysql.MySQL",
-    "sqlite": "sqlite.SQLite",
-    "snowflake": "snowflake.Snowflake",
-    "bigquery": "bigquery.BigQuery",
-    "databricks": "databricks.Databricks",
-    "spark": "spark.Spark",
-    "sc": "spark.Spark",
-}
+_ALIASES = {"postgresql": "postgres", "mariadb": "mysql", "sc": "spark"}
 
 
 def open_source(source: Source, folder: Path) -> Engine:
@@ -34,7 +24,8 @@ def open_source(source: Source, folder: Path) -> Engine:
 
     scheme = scheme_of(source.url)
     if scheme not in (None, "duckdb", "file", "http", "https") and not is_cloud(source.url):
-        hint = suggest(str(scheme), [*_DATABASES, "duckdb", "s3", "gs", "az"], limit=20)
+        known = [*filter(_database_in, _modules()), *_ALIASES, "duckdb", "s3", "gs", "az"]
+        hint = suggest(str(scheme), known, limit=20)
         raise TidegaugeError(f"tidegauge does not read {scheme}:// addresses. {hint}")
     if scheme == "duckdb":
         source = source.model_copy(update={"url": str(file_of(source.url, folder))})
@@ -57,10 +48,22 @@ def database_for(source: Source, folder: Path) -> Any:
     scheme = source.engine or scheme_of(source.url)
     if scheme is None and _is_sqlite(file_of(source.url, folder)):
         scheme = "sqlite"
-    if scheme not in _DATABASES:
-        return None
-    module, name = _DATABASES[scheme].split(".")
-    return getattr(import_module(f"{__name__}.{module}"), name)
+    module = scheme and _ALIASES.get(scheme, scheme)
+    return _database_in(module) if module and module in _modules() else None
+
+
+def _modules() -> list[str]:
+    return [module.name for module in iter_modules(__path__)]
+
+
+def _database_in(module: str) -> Any:
+    """The engine that a module is named after, if it has one."""
+    from tidegauge.engines.database import Database
+
+    for name, found in getmembers(import_module(f"{__name__}.{module}"), isclass):
+        if name.lower() == module and issubclass(found, Database) and not isabstract(found):
+            return found
+    return None
 
 
 def _is_sqlite(path: Path) -> bool:
