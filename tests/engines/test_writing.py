@@ -1,10 +1,11 @@
+import duckdb
 import polars as pl
 import pytest
 
 from tidegauge import TidegaugeError
 from tidegauge.engines.sql import template
 from tidegauge.engines.tables import NoSuchTableError
-from tidegauge.engines.writing import TableExistsError
+from tidegauge.engines.writing import TableExistsError, open_writer
 
 
 def rows_of(warehouse, name):
@@ -35,3 +36,11 @@ def test_a_table_is_replaced_only_when_asked_and_only_whole(warehouse):
     warehouse.load(written=pl.DataFrame({"word": ["it's 100% \\"], "tags": [[1, 2]]}))
     if warehouse.name != "duckdb":
         assert rows_of(warehouse, "written") == [("it's 100% \\", "[1,2]")]
+
+
+def test_duckdb_keeps_nanoseconds_and_the_digits_of_short_floats():
+    at = pl.Series([1], dtype=pl.Datetime("ns"))
+    with open_writer("out.duckdb") as writer:
+        writer.replace("t", pl.DataFrame({"at": at, "x": pl.Series([0.1], dtype=pl.Float32)}))
+    with duckdb.connect("out.duckdb") as connection:
+        assert connection.execute('SELECT epoch_ns("at"), x FROM t').fetchall() == [(1, 0.1)]

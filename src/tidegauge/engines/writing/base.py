@@ -39,6 +39,7 @@ class Writer:
         "binary": "BYTEA",
     }
     from_hex: ClassVar[str] = "FROM_HEX('{}')"
+    holds_nanoseconds: ClassVar[bool] = False
 
     def __init__(self, engine: Any) -> None:
         self.engine = engine
@@ -54,7 +55,10 @@ class Writer:
         to disk, before the database is written to, so they may come from that same database.
         """
         with tempfile.TemporaryDirectory(prefix=f"{TAG}-") as folder:
-            spooled = {self.path_of(name): _spool(tables[name], folder) for name in tables}
+            spooled = {
+                self.path_of(name): _spool(frames, folder, self.holds_nanoseconds)
+                for name, frames in tables.items()
+            }
             try:
                 taken = [] if replace else [".".join(p) for p in spooled if self.exists(p)]
                 if not taken:
@@ -151,23 +155,24 @@ class Writer:
         self.engine.close()
 
 
-def _spool(frames: Frames, folder: str) -> list[Path]:
+def _spool(frames: Frames, folder: str, nanoseconds: bool) -> list[Path]:
     parts: list[Path] = []
     for frame in [frames] if isinstance(frames, pl.DataFrame) else frames:
         parts.append(Path(folder, f"{uuid.uuid4().hex}.parquet"))
-        _storable(frame).write_parquet(parts[-1])
+        _storable(frame, nanoseconds).write_parquet(parts[-1])
     if not parts:
         raise ValueError("A table needs at least one frame, which may be empty.")
     return parts
 
 
-def _storable(frame: pl.DataFrame) -> pl.DataFrame:
+def _storable(frame: pl.DataFrame, nanoseconds: bool) -> pl.DataFrame:
     """In the types that every database has. Nested values become JSON text."""
 
     def storable(column: str, dtype: pl.DataType) -> pl.Expr:
         value = pl.nth(frame.get_column_index(column))
         if isinstance(dtype, pl.Datetime):
-            value = value.dt.cast_time_unit("us")
+            if not (nanoseconds and dtype.time_unit == "ns"):
+                value = value.dt.cast_time_unit("us")
             return value.dt.convert_time_zone("UTC") if dtype.time_zone else value
         if dtype.is_nested():
             wrapped = pl.struct(value.alias("v")).struct.json_encode()
@@ -176,6 +181,8 @@ def _storable(frame: pl.DataFrame) -> pl.DataFrame:
             return value.dt.to_string()
         if isinstance(dtype, pl.UInt64 | pl.Int128):
             return value.cast(pl.Decimal(38, 0))
+        if dtype == pl.Float32:
+            value = value.cast(pl.String)  # Or else 0.1 would become 0.10000000149.
         if dtype.is_integer() or dtype.is_float():
             return value.cast(pl.Int64 if dtype.is_integer() else pl.Float64)
         return value.cast(pl.String) if dtype in (pl.Categorical, pl.Enum, pl.Null) else value

@@ -39,6 +39,7 @@ class PostgresWriter(Writer):
 
 class SQLiteWriter(Writer):
     types = Writer.types | {"integer": "INTEGER", "float": "REAL", "binary": "BLOB"}
+    holds_nanoseconds = True
 
     def path_of(self, name: str) -> Names:
         return (name.removeprefix("main."),)
@@ -53,6 +54,8 @@ class SQLiteWriter(Writer):
 
 
 class DuckDBWriter(Writer):
+    holds_nanoseconds = True
+
     def __init__(self, file: Path) -> None:
         self.file, self.identity = file, str(file)
 
