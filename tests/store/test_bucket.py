@@ -157,3 +157,18 @@ def test_a_damaged_object_and_a_missing_bucket_are_explained(cli, s3):
     assert "left untouched" in cli("check", *broken(), "--store", s3).err
     assert damaged.stamp().version == version
     assert "bucket does not exist" in cli("check", *broken(), "--store", "s3://absent/x").err
+
+
+def test_damage_deep_in_the_file_is_found_before_anything_is_written(s3):
+    with Store(s3) as store:
+        add_run(store, "first")
+        with store.reading() as connection:
+            query = "SELECT rootpage FROM sqlite_master WHERE name = 'incidents'"
+            page = connection.exec_driver_sql(query).scalar()
+    stored = object_at(f"{s3}/store.sqlite")
+    version, content = stored.read()
+    at = (page - 1) * 4096
+    version = stored.write(content[:at] + b"x" * 4096 + content[at + 4096 :], version)
+    with pytest.raises(StoreError, match="left untouched"), Store(s3) as store:
+        add_run(store, "second")
+    assert stored.stamp().version == version

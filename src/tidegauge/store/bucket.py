@@ -18,7 +18,7 @@ from tidegauge.files.cloud import without_credentials
 from tidegauge.store.backend import StoreError
 from tidegauge.store.lease import Lease
 from tidegauge.store.objects import ConflictError, object_at
-from tidegauge.store.sqlite import FILE_NAME, SUFFIXES, SQLiteFile
+from tidegauge.store.sqlite import FILE_NAME, SUFFIXES, SQLiteFile, refuse_damage
 
 FRESH_FOR = 2.0
 """Seconds for which a reader trusts its copy."""
@@ -121,6 +121,7 @@ class InBucket(SQLiteFile):
         try:
             with self._copying:
                 self._download()
+                refuse_damage(self._own)
                 self._lease = lease
         except BaseException:
             lease.release()

@@ -40,8 +40,7 @@ class SQLiteFile(Backend):
         """Damage is looked for first, since writing to a damaged file can lose more of it."""
         if writes:
             with self.explained(sqlite3.Error), closing(self.connect()) as connection:
-                if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
-                    raise sqlite3.DatabaseError("database disk image is malformed")
+                refuse_damage(connection)
         return nullcontext()
 
     def connect(self) -> sqlite3.Connection:
@@ -90,6 +89,11 @@ class SQLiteFile(Backend):
     def shrink(self) -> None:
         with closing(self.connect()) as connection:
             connection.execute("VACUUM")
+
+
+def refuse_damage(connection: sqlite3.Connection) -> None:
+    if connection.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+        raise sqlite3.DatabaseError("database disk image is malformed")
 
 
 def _configure(connection: Any, _: object) -> None:
