@@ -46,6 +46,13 @@ CASES = [
     case("volume_anomalies", HALF, "fail", "row_count",
          ignore_small_changes={"spike_failure_percent_threshold": 60}),
     case("volume_anomalies", HALF, "fail", "row_count", days_back=14, seasonality="day_of_week"),
+    case("volume_anomalies", HALF, "warn", "row_count", config={"error_if": ">1"}),
+    case("volume_anomalies", HALF, "pass", config={"error_if": ">2", "warn_if": ">= 2"}),
+    case("not_null_with_context", {}, "warn", column="email", config={"error_if": ">1000"}),
+    case("not_null_with_context", {}, "fail", column="email", config={"warn_if": ">1000"}),
+    case("not_null_with_context", {}, "pass", column="email", config=WARN | {"warn_if": ">1000"}),
+    case("accepted_range_with_context", {}, "warn", column="amount", min_value="5 + 6",
+         config={"error_if": ">1000"}),
     case("table_anomalies", HALF, "fail", "row_count", time_bucket={"period": "hour", "count": 6}),
     case("volume_threshold", DIP, "warn", "row_count", error_threshold_percent=20),
     case("volume_threshold", HALF, "fail", "row_count"),
@@ -133,7 +140,8 @@ def test_a_setting_picks_the_z_score(tmp_path):
     ("name", "arguments", "said"),
     [
         ("python", {"code_macro": "check"}, "elementary.python is not run"),
-        ("volume_anomalies", {"config": {"error_if": ">2"}}, "without `error_if: >2`"),
+        ("volume_anomalies", {"config": {"error_if": "=2"}}, "without `error_if: =2`"),
+        ("all_columns_anomalies", {"config": {"error_if": ">2"}}, "without `warn_if` and"),
         ("volume_anomalies", {"anomaly_exclude_metrics": "metric_value < 9"}, "metric_value < 9"),
         ("volume_anomalies", {"where_expression": "created_at >= current_date"}, "no history"),
     ],
@@ -208,3 +216,14 @@ def test_the_owners_of_a_rule_join_its_tables(tmp_path):
     project = load_project(tmp_path)
     assert project.config.tables["orders"].owner == ["@etl", "@sla"]
     assert "without its own channel" in project.outside(None, NOW)["orders"].notes[0]
+
+
+def test_two_rules_of_one_kind_on_a_column_both_count(tmp_path):
+    name = "expect_column_values_to_match_regex_with_context"
+    config = {"error_if": ">5", "meta": {"channel": "crm"}}
+    project = shop(tmp_path, name, column="email", regex="^nobody", config=config)
+    project.test(f"elementary.{name}", "model.shop.orders", "email", regex="@")
+    (table,) = check(project.save()).tables
+    (incident,) = table.incidents
+    assert (table.status, incident.lead.ownership.channel) == ("fail", "crm")
+    assert any(e.metric == "null_rate" for e in table.evaluations), "the usual checks still run"

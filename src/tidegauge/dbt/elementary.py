@@ -1,42 +1,19 @@
 """Elementary's tests as native settings. Each anomaly test becomes an entry in `checks`."""
 
 import re
-from collections.abc import Callable, Mapping
-from datetime import timedelta
-from typing import Any, TypeVar
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
 
-from tidegauge.config.values import listed, parse_duration
+from tidegauge.config.rules import ColumnRules
+from tidegauge.config.values import listed
 from tidegauge.dbt import conditions
-from tidegauge.dbt.arguments import Arguments, Fill, as_number
 from tidegauge.dbt.folder import mapping
-from tidegauge.dbt.manifest import Manifest, Node, names
-from tidegauge.dbt.profiles import dialect_of
-from tidegauge.errors import TidegaugeError, suggest
-from tidegauge.measure.metrics import METRICS
+from tidegauge.dbt.manifest import Node, names
+from tidegauge.dbt.tuning import DIRECTIONS, Settings, Tuning, choice, given, native_metric
+from tidegauge.errors import TidegaugeError
 
-Settings = dict[str, Any]
-T = TypeVar("T")
-
-MONITORS = {
-    "null_percent": "null_rate",
-    "not_null_percent": "null_rate",
-    "missing_percent": "missing_rate",
-    "not_missing_percent": "missing_rate",
-    "zero_percent": "zero_rate",
-    "not_zero_percent": "zero_rate",
-    "average": "mean",
-    "average_length": "mean_length",
-    "standard_deviation": "stddev",
-    "count_true": "true_count",
-    "count_false": "false_count",
-}
-"""Those that go by another name here."""
-
-_DIRECTIONS = {"both": "both", "spike": "up", "drop": "down"}
-_OPPOSITE = {"up": "down", "down": "up"}
-_SEASONS = {"day_of_week": "weekday", "hour_of_day": "hour", "hour_of_week": "hour_of_week"}
-_USUAL_SENSITIVITY = 3
-_USUAL_DETECTION_DAYS = 2
+REFERENCED = "referenced_columns"
 _REF = re.compile(r"\s*(ref|source)\(.*\)\s*", re.S)
 
 
@@ -49,27 +26,30 @@ def is_honoured(test: Node) -> bool:
     return is_elementary(test) and test.generic["name"] in _TESTS
 
 
-class Translator:
+class Translator(Tuning):
     """Translates one test. The methods named after tests return settings of its table."""
-
-    def __init__(self, test: Node, table: Node, manifest: Manifest, fill: Fill) -> None:
-        self.test, self.table, self.manifest, self.fill = test, table, manifest, fill
-        self.arguments = Arguments(test, table, manifest.folder.vars, fill)
-        self.dialect = dialect_of(manifest.metadata.get("adapter_type") or "")
-        self.severity = "medium" if str(test.config.get("severity")).lower() == "warn" else "high"
-        self.dropped: list[str] = []
-        """What the settings leave out of the test."""
-        self.notes: list[str] = []
 
     def settings(self) -> Settings | None:
         """None if tidegauge has nothing like this test."""
         if not (translate := _TESTS.get(self.test.generic["name"])):
             return None
-        counted = self.test.generic["name"] == "volume_threshold"
-        for key in () if counted else ("warn_if", "error_if"):
-            if (limit := str(self.test.config.get(key, "!= 0")).replace(" ", "")) not in _ANY:
-                self.dropped.append(f"`{key}: {limit}`, so a single anomaly counts")
-        return translate(self)
+        settings, levels = translate(self), self._levels()
+        if not any(levels.values()) or translate is Translator.volume_threshold:
+            return settings
+        if "conditions" in settings:
+            return {
+                "conditions": {
+                    name + "_warn" * (severity != self.severity): rule
+                    | {"severity": severity, "tolerance": allowed}
+                    for name, rule in settings["conditions"].items()
+                    for severity, allowed in levels.items()
+                }
+            }
+        entry, *more = settings.get("checks") or [{}]
+        if more or not (is_rule(entry) or _is_one_series(entry)):
+            self.dropped.append("`warn_if` and `error_if`, so a single failure counts")
+            return settings
+        return {"checks": [_allowing(entry, n) | {"severity": s} for s, n in levels.items()]}
 
     def volume(self) -> Settings:
         return self._entry(row_count=True)
@@ -106,7 +86,7 @@ class Translator:
     def table_anomalies(self) -> Settings:
         usual = mapping(self.arguments.get("edr_monitors")).get("table")
         monitors = names(self.arguments.get("table_anomalies") or usual or "row_count, freshness")
-        translations = [_choice(monitor, _TABLE_MONITORS, "monitor") for monitor in monitors]
+        translations = [choice(monitor, _TABLE_MONITORS, "monitor") for monitor in monitors]
         return {"checks": [entry for one in translations for entry in one(self)["checks"]]}
 
     def column(self, monitors: list[str] | None = None) -> Settings:
@@ -150,15 +130,15 @@ class Translator:
                     self.dropped.append(f"collecting {metric.get('type')} of every column")
                 else:
                     measured = entry.setdefault("columns", {}).setdefault(column, {})
-                    measured[_metric(str(metric.get("type")))] = quiet
+                    measured[native_metric(str(metric.get("type")))] = quiet
         return {"checks": [entry]} if "columns" in entry else {}
 
     def volume_threshold(self) -> Settings:
         self.arguments.required("timestamp_column")
         shared = self._scope() | {"method": "change", "window": 1, "min_history": 1}
         shared["min_expected"] = self.arguments.number("min_row_count", 100)
-        shared["direction"] = _choice(
-            self.arguments.own("direction", "both"), _DIRECTIONS, "direction"
+        shared["direction"] = choice(
+            self.arguments.own("direction", "both"), DIRECTIONS, "direction"
         )
         entries = []
         for level, usual, severity in (("warn", 5, "medium"), ("error", 10, self.severity)):
@@ -212,14 +192,16 @@ class Translator:
 
     def accepted_range(self) -> Settings:
         column, inclusive = self._column(), self.arguments.own("inclusive", True)
+        limits = given(min=self.arguments.own("min_value"), max=self.arguments.own("max_value"))
+        if inclusive and all(isinstance(limit, int | float) for limit in limits.values()):
+            return self._rule("range", **limits)
         # The limits are SQL, and may name other columns.
-        limits = [
-            f"{column} {sign}{'=' if inclusive else ''} {value}"
-            for key, sign in (("min_value", ">"), ("max_value", "<"))
-            if (value := self.arguments.own(key)) is not None
-        ]
-        rule = self._rule("range", sql=" AND ".join(limits))["columns"][column]["range"]
-        return {"conditions": {f"{column}_in_range": rule}}
+        sql = " AND ".join(
+            f"{column} {'>' if key == 'min' else '<'}{'=' if inclusive else ''} {limit}"
+            for key, limit in limits.items()
+        )
+        rule = {"sql": sql, "where": self._rows(), "severity": self.severity}
+        return {"conditions": {self.test.name: rule}}
 
     def relationships(self) -> Settings:
         table = self._relation(self.arguments.required("to"))
@@ -233,83 +215,6 @@ class Translator:
 
     def _entry(self, **what: Any) -> Settings:
         return {"checks": [self._scope() | self._judging() | given(**what)]}
-
-    def _scope(self) -> Settings:
-        scope = given(
-            time=self.arguments.get("timestamp_column"),
-            where=self._where(),
-            every=self.arguments.length("time_bucket"),
-        )
-        if "where" in scope and conditions.only_today(scope["where"], self.dialect):
-            scope["time"] = "none"
-            self.notes.append(
-                f"The filter {scope['where']} leaves only today's rows, so the table holds no "
-                "history for it and each run adds one point. Remove it to be judged at once."
-            )
-        return scope
-
-    def _where(self, *more: str | None) -> str | None:
-        filters = self.arguments.get("where_expression"), self.fill(self.test.config.get("where"))
-        parts = [str(part).strip() for part in (*filters, *more) if part]
-        return " AND ".join(f"({part})" if len(parts) > 1 else part for part in parts) or None
-
-    def _judging(self) -> Settings:
-        get, number, days = self.arguments.get, self.arguments.number, self.arguments.days
-        own = self.arguments.own("sensitivity") or self.arguments.own("anomaly_threshold")
-        deviations = own or get("anomaly_sensitivity") or get("anomaly_threshold")
-        scale = (
-            as_number(deviations or _USUAL_SENSITIVITY, "anomaly_sensitivity") / _USUAL_SENSITIVITY
-        )
-        season = get("seasonality") and _choice(get("seasonality"), _SEASONS, "seasonality")
-        training, recent = (
-            days("training_period", "days_back"),
-            days("detection_period", "backfill_days"),
-        )
-        small, least = mapping(get("ignore_small_changes")), number("min_training_set_size")
-        rise, drop = (small.get(f"{side}_failure_percent_threshold") for side in ("spike", "drop"))
-        direction = get("anomaly_direction")
-        return given(
-            severity=self.severity,
-            range_scale=None if scale == 1 else round(scale, 6),
-            direction=direction and _choice(direction, _DIRECTIONS, "anomaly_direction"),
-            season=season,
-            training=training
-            and f"{training * (7 if season in ('weekday', 'hour_of_week') else 1)}d",
-            lookback=f"{recent or _USUAL_DETECTION_DAYS}d",
-            min_history=least and max(int(least), 3),
-            max_rise=None if rise is None else f"{rise}%",
-            max_drop=None if drop is None else f"{drop}%",
-            fail_on_zero=get("fail_on_zero") or None,
-            ignore_below=number("min_value"),
-            exclude=self._excluded(),
-        )
-
-    def _excluded(self) -> list[Settings] | None:
-        if not (condition := self.arguments.get("anomaly_exclude_metrics")):
-            return None
-        step = parse_duration(self.arguments.length("time_bucket") or timedelta(days=1))
-        if (periods := conditions.excluded_periods(condition, self.dialect, step)) is None:
-            self.dropped.append(
-                f"`anomaly_exclude_metrics: {condition}`, which is not only on time"
-            )
-        return periods
-
-    def _groups(self, monitors: list[str]) -> list[tuple[list[str], Settings]]:
-        """The native metrics, grouped by what differs from the test's own tuning."""
-        groups: dict[tuple[tuple[str, Any], ...], list[str]] = {}
-        judging = self._judging()
-        for monitor in map(str.lower, monitors):
-            tuning: Settings = {}
-            if monitor.startswith("not_"):
-                # A rise of one share is a drop of the other.
-                tuning["direction"] = _OPPOSITE.get(judging.get("direction", ""), "both")
-                if judging.get("fail_on_zero") or "ignore_below" in judging:
-                    tuning |= {"fail_on_zero": False, "ignore_below": 0}
-                    self.dropped.append(f"`fail_on_zero` and `min_value` for {monitor}")
-            elif monitor.endswith("_percent") and "ignore_below" in judging:
-                tuning["ignore_below"] = judging["ignore_below"] / 100
-            groups.setdefault(tuple(tuning.items()), []).append(_metric(monitor))
-        return [(metrics, dict(tuning)) for tuning, metrics in groups.items()]
 
     def _column(self) -> str:
         if not self.test.column:
@@ -332,17 +237,17 @@ class Translator:
         )
 
     def _rule(self, key: str, /, **rule: Any) -> Settings:
-        where = self._where(self.arguments.own("row_condition")) or "true"
-        return {
-            "columns": {self._column(): {key: rule | {"where": where, "severity": self.severity}}}
-        }
+        """An entry of its own, since a column may have two tests of one kind."""
+        columns = {self._column(): {key: rule | {"where": self._rows()}}}
+        return {"checks": [{"columns": columns, "severity": self.severity}]}
+
+    def _rows(self) -> str:
+        return self._where(self.arguments.own("row_condition")) or "true"
 
     def _relation(self, text: str) -> str:
         return str(self.fill(f"{{{{ {text} }}}}") if _REF.fullmatch(text) else self.fill(text))
 
 
-REFERENCED = "referenced_columns"
-_ANY = ("!=0", ">0", ">=1", "<>0")
 _TABLE_MONITORS = {
     "row_count": Translator.volume,
     "volume": Translator.volume,
@@ -375,18 +280,27 @@ _TESTS: dict[str, Callable[[Translator], Settings]] = {
 }
 
 
-def given(**values: Any) -> Settings:
-    return {key: value for key, value in values.items() if value is not None}
+def is_rule(entry: Settings) -> bool:
+    return not ColumnRules.model_fields.keys().isdisjoint(_of_columns(entry))
 
 
-def _metric(monitor: str) -> str:
-    return _choice(monitor, {name: name for name in METRICS} | MONITORS, "monitor")
+def _of_columns(entry: Settings) -> Settings:
+    return {key: v for column in entry.get("columns", {}).values() for key, v in column.items()}
 
 
-def _choice(value: Any, options: Mapping[str, T], what: str) -> T:
-    if (name := str(value).lower()) not in options:
-        raise TidegaugeError(f'there is no {what} "{value}". {suggest(name, options)}')
-    return options[name]
+def _is_one_series(entry: Settings) -> bool:
+    one_metric = list(_of_columns(entry).values()) == [True]
+    return one_metric or entry.get("row_count") is True or "metrics" in entry
+
+
+def _allowing(entry: Settings, failures: int) -> Settings:
+    """A rule's failures are rows, and those of a series are buckets."""
+    entry = deepcopy(entry)
+    if not is_rule(entry):
+        return entry | {"consecutive": min(failures + 1, 100)}
+    for rule in _of_columns(entry).values():
+        rule["tolerance"] = failures
+    return entry
 
 
 def _regex(pattern: Any) -> str:

@@ -86,14 +86,16 @@ def _tests(
 ) -> Outcome:
     outcome, gaps = Outcome(notes=list(translation.notes)), set()
     for gap in translation.gaps:
-        if gap.test.id in latest and gap.test.id not in translation.honoured and not gap.invalid:
+        if gap.test.id in translation.honoured:
+            outcome.notes.append(str(gap))
+            continue
+        if gap.test.id in latest and not gap.invalid:
             continue  # Elementary is still installed, and dbt has run it.
         name = f"elementary.{gap.test.generic['name']}"
         evaluation = Evaluation("rule", gap.test.column, name, "skipped", str(gap), watch=WATCH)
         outcome.evaluations.append(
             replace(evaluation, status="error") if gap.invalid else evaluation
         )
-        outcome.notes += [] if gap.invalid else [str(gap)]
         gaps.add(gap.test.id)
     for test in project.manifest.tests.get(subject, []):
         if test.id not in translation.honoured and test.id not in gaps:

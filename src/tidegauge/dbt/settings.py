@@ -13,13 +13,13 @@ from tidegauge.config.project import merged
 from tidegauge.config.rules import SqlTest
 from tidegauge.config.table import TableSettings
 from tidegauge.dbt.arguments import Fill
-from tidegauge.dbt.elementary import Settings, given
 from tidegauge.dbt.folder import mapping
 from tidegauge.dbt.jinja import render
 from tidegauge.dbt.manifest import Manifest, Node, meta_of, names, tags_of
 from tidegauge.dbt.ownership import alert_settings
 from tidegauge.dbt.profiles import Target
 from tidegauge.dbt.translation import Translation
+from tidegauge.dbt.tuning import Settings, given
 from tidegauge.engines.sql import parse_expression
 from tidegauge.errors import TidegaugeError
 

@@ -8,9 +8,10 @@ from tidegauge.config.load import validated
 from tidegauge.config.table import TableSettings
 from tidegauge.config.values import parse_duration
 from tidegauge.dbt.arguments import Fill, table_block
-from tidegauge.dbt.elementary import Settings, Translator, is_elementary
+from tidegauge.dbt.elementary import Translator, is_elementary, is_rule
 from tidegauge.dbt.manifest import Manifest, Node, names
 from tidegauge.dbt.ownership import alert_settings
+from tidegauge.dbt.tuning import Settings
 from tidegauge.errors import TidegaugeError
 
 _USUAL_HISTORY = timedelta(days=180)
@@ -70,7 +71,7 @@ def translate(table: Node, manifest: Manifest, fill: Fill) -> Translation:
 
 
 def _add_alerts(settings: Settings, translator: Translator) -> None:
-    """A rule has no entry of its own in `checks`, so its people join the table's."""
+    """Where a test has no entry of its own in `checks`, its people join the table's."""
     own = alert_settings(translator.test, translator.manifest)
     if "checks" in settings:
         settings["checks"] = [entry | own for entry in settings["checks"]]
@@ -93,7 +94,8 @@ def _joined(old: Any, new: Any) -> Any:
 
 def _in_place_of_defaults(settings: Settings) -> Settings:
     """A test replaces the usual check of the same thing. The rest follow what all tests share."""
-    entries: list[Settings] = settings.pop("checks", [])
+    written: list[Settings] = settings.pop("checks", [])
+    entries = [entry for entry in written if not is_rule(entry)]
     learned = [entry for entry in entries if "schema_changes" not in entry]
     scoped = [entry for entry in learned if "freshness" not in entry]
     clocks = [entry["freshness"] for entry in learned if isinstance(entry.get("freshness"), dict)]
@@ -125,5 +127,5 @@ def _in_place_of_defaults(settings: Settings) -> Settings:
     checks = [
         {key: v for key, v in entry.items() if key not in inherited or settings.get(key) != v}
         for entry in entries
-    ]
+    ] + list(filter(is_rule, written))
     return settings | ({"checks": checks} if checks else {})
