@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 from datetime import UTC, date, datetime
+from os import PathLike
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from tidegauge.alerts.dispatch import Dispatcher
 from tidegauge.alerts.flags import Flags
 from tidegauge.alerts.heartbeat import Heartbeat
-from tidegauge.alerts.problems import Problem
+from tidegauge.alerts.problems import Problem, checks_of
 from tidegauge.alerts.sending import Delivery
 from tidegauge.api import ConfigChoice, Setup, StoreChoice, configure
 from tidegauge.errors import TidegaugeError, redact
@@ -66,6 +68,7 @@ def monitor(
     store: StoreChoice = None,
     dry_run: bool = False,
     recompute: bool = False,
+    report: str | PathLike[str] | None = None,
     test: bool = False,
     progress: Callable[[int, int, str], None] | None = None,
     **settings: Any,
@@ -83,6 +86,8 @@ def monitor(
         result = job.run(
             opened, as_of=as_of, dry_run=dry_run, recompute=recompute, progress=progress
         )
+        if report and result.run:
+            job.setup.write_report(result.run, opened, Path(report))
     if result.error:
         result.raise_for_status()
     return result
@@ -133,7 +138,7 @@ class Monitor:
                 result.notes.append("No channel is set, so nobody is told. See `--help`.")
         elif store:
             # A dry run reads no data, so it cannot say that a check runs again.
-            checks = [Problem(source, whole_run=True), *map(Problem, run.tables)]
+            checks = [Problem(source, whole_run=True), *checks_of(run)]
             checks = [check for check in checks if check.is_open or not dry_run]
             result.deliveries = self.dispatcher.dispatch(store, run, checks, send=sends)
         if store and run.id:

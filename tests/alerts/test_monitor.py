@@ -182,3 +182,12 @@ def test_a_monitor_that_is_killed_while_sending_blocks_and_loses_nothing(cli, ho
     assert cli(*command(hook, broken)[3:]).code == 0
     assert hook.types == ["incident.opened"] * 2
     assert hook.requests[0].headers["webhook-id"] == hook.requests[1].headers["webhook-id"]
+
+
+def test_it_writes_a_report_and_a_recovery_quotes_no_bad_figure_as_current(hook, broken):
+    options = {"store": "store", "webhook": hook.url}
+    (opened,) = tidegauge.monitor(broken[0], as_of=NOW, report="r.html", **options).deliveries
+    assert opened.message.facts["Finding"] in Path("r.html").read_text()
+    until(NOW + DAY).write_parquet(broken[0])
+    (resolved,) = tidegauge.monitor(broken[0], as_of=NOW + DAY, **options).deliveries
+    assert list(resolved.message.facts) == ["Outcome", "Table", "Was", "Period", "Incident"]

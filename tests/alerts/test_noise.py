@@ -1,11 +1,12 @@
 """Who is told what, and how often."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from tests.alerts import fakes
 from tidegauge import TidegaugeError, lifecycle
+from tidegauge.explain.incidents import NOTED
 from tidegauge.results import Ownership
 
 DAY = timedelta(days=1)
@@ -331,3 +332,45 @@ def test_the_heartbeat_stops_while_alerts_do_not_get_through(scene, hook, start)
     assert (scene.monitor(heartbeat=switch.url).exit_code(), len(switch.requests)) == (0, 1)
     switch.outage = 404, ""
     assert scene.monitor(heartbeat=switch.url).exit_code() == 2
+
+
+@pytest.mark.parametrize(
+    ("route", "event"), [({"remind": "24h"}, "reminder"), ({"digest": "daily"}, "digest")]
+)
+def test_a_clock_that_was_ahead_holds_nothing_back(scene, route, event):
+    scene.routes[0] |= route
+    now = datetime.now(UTC)
+    scene.now = now + 400 * DAY
+    scene.open()
+    scene.monitor()
+    scene.now = now
+    assert [scene.told(then=1.1 * DAY), scene.told()] == [[], [event]]
+
+
+def test_what_people_do_follows_the_clock_of_the_runs(scene, hook):
+    scene.routes[0]["digest"] = "daily"
+    muted, closed = scene.open(), scene.open("refunds")
+    scene.monitor(then=DAY)
+    lifecycle.mute(scene.store, muted.id, "36h")
+    lifecycle.resolve(scene.store, closed.id)
+    del scene.tables["refunds"]
+    scene.monitor(then=DAY), scene.monitor()
+    told = [[one["table"] for one in body["data"]["incidents"]] for body in hook.accepted[1:]]
+    assert told == [["refunds"], ["orders"]]
+
+
+def test_a_digest_does_not_say_that_an_added_column_recovered(scene):
+    scene.routes[0]["digest"] = "daily"
+    added = scene.open(kind="schema", metric="column_added")
+    assert scene.told(then=DAY) == ["digest"]
+    scene.recover(added, resolution=NOTED)
+    assert scene.told() == []
+
+
+@pytest.mark.parametrize("metric", ["table_removed", "dbt_run"])
+def test_a_table_that_is_not_there_is_one_alert(scene, metric):
+    scene.open(metric=metric, downstream=["revenue"])
+    for name in ("orders", "revenue", "other"):
+        scene.table(name).error = "There is no such table."
+    told = {(d.message.table, d.message.incident) for d in scene.monitor().deliveries}
+    assert told == {("orders", 1), ("other", None)}

@@ -71,7 +71,9 @@ def _latest(story: list[Message]) -> Message:
     if first.event != "opened" or first is last:
         return last
     if last.event == "resolved":
-        return replace(last, label="Came and went")
+        fault = story[-2]
+        facts = {"Outcome": last.facts["Outcome"]} | fault.facts
+        return replace(fault, event="resolved", label="Came and went", facts=facts, data=last.data)
     return replace(last, event="opened", label=last.severity.capitalize())
 
 

@@ -40,12 +40,15 @@ class Composer:
             data = {"id": None, "table": table.name, "title": title, "severity": problem.severity}
             data |= {"state": "open" if problem.is_open else "resolved", "findings": []}
             data |= {"error": problem.error or None}
+        if event == "resolved":  # Figures of the fault would read as if they still held.
+            was = facts.get("Finding")
+            facts, lines = {"Was": was, "Period": facts.get("Period")}, []
         links = self.links(incident) | _links(Runbook=ownership.runbook)
         everything = {
             "Outcome": event == "resolved" and _outcome(incident),
             "Table": table.name,
             **facts,
-            "Severity": problem.severity,
+            "Severity": event != "resolved" and problem.severity,
             "Owner": story.some(ownership.owners, 10),
             "Subscribers": story.some(ownership.subscribers, 10),
             "Tags": story.some(ownership.tags, 10),
@@ -173,11 +176,12 @@ def _period(incident: Incident, table: TableResult) -> str | None:
 
 
 def _value(finding: Finding) -> str | None:
-    if finding.observed is None:
+    bounds = finding.lower, finding.upper, finding.expected
+    if finding.observed is None or (finding.observed == finding.rows and bounds == (None,) * 3):
         return None
     observed, lower, upper, expected = (
         None if plain(value) is None else wording.amount(value, finding.unit)
-        for value in (finding.observed, finding.lower, finding.upper, finding.expected)
+        for value in (finding.observed, *bounds)
     )
     if lower and upper:
         expected = lower if lower == upper else f"{lower} to {upper}"

@@ -130,8 +130,10 @@ class Due:
         since, last.told_at = last.told_at, now.timestamp()
 
         def is_news(problem: Problem) -> bool:
-            ended = problem.incident and problem.incident.resolved_at
-            return problem.is_open or bool(ended and ended.timestamp() > since)
+            if problem.is_open or not (incident := problem.incident):
+                return problem.is_open
+            at = incident.opened_at if incident.resolution == NOTED else incident.resolved_at
+            return bool(at and since < at.timestamp() <= now.timestamp())
 
         news = [problem for problem in problems if is_news(problem) and not self._muted(problem)]
         return self.composer.digest(news) if news else None

@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tidegauge.errors import redact
+from tidegauge.explain.lineage import BUILD
 from tidegauge.render import story
-from tidegauge.results import Incident, Ownership, Severity, TableResult
+from tidegauge.results import Incident, Ownership, Run, Severity, TableResult
 
 
 @dataclass
@@ -38,6 +39,8 @@ class Problem:
 
     @property
     def error(self) -> str:
+        if not self.is_open:
+            return ""
         return redact(self.table.error or "; ".join(story.unevaluated(self.table)[:1]))
 
     @cached_property
@@ -57,3 +60,15 @@ class Problem:
                     remind=own.remind or result.remind,
                 )
         return result
+
+
+def checks_of(run: Run) -> list[Problem]:
+    """One for each table, unless an incident already tells why the table is not there."""
+    absent = {
+        name
+        for table in run.tables
+        for incident in table.open_incidents
+        if any(finding.metric in (BUILD, "table_removed") for finding in incident.findings)
+        for name in (table.name, *incident.downstream)
+    }
+    return [Problem(t) for t in run.tables if not (t.error and not t.columns and t.name in absent)]

@@ -1,22 +1,23 @@
 """tidegauge incidents"""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import App, Parameter
 
+from tidegauge import lifecycle
 from tidegauge.cli.options import Many, Switch
 from tidegauge.cli.place import Place
 from tidegauge.errors import TidegaugeError
-from tidegauge.results import Kind, Severity, plain
-
-if TYPE_CHECKING:
-    from tidegauge.lifecycle import Action
-    from tidegauge.results import Incident
-    from tidegauge.store import Store
+from tidegauge.lifecycle.acting import can_accept
+from tidegauge.lifecycle.describing import account, confirmation, diary, listing, report
+from tidegauge.results import Incident, Kind, Severity, plain
+from tidegauge.store import Store
 
 incidents = App("incidents", help="List, show, acknowledge, mute, resolve and review incidents.")
 
+Deed = Callable[..., list[lifecycle.Action]]
 Numbers = Annotated[
     int, Parameter(help="Incidents' numbers, in place of --all, --table or --kind.")
 ]
@@ -32,11 +33,9 @@ class Filter(Place):
     min_severity: Severity = "low"
     """Only incidents of at least this severity."""
 
-    def find(self, store: "Store", **options: Any) -> list["Incident"]:
-        from tidegauge.lifecycle import list_incidents
-
+    def find(self, store: Store, **options: Any) -> list[Incident]:
         options |= {"kind": self.kind, "min_severity": self.min_severity}
-        return list_incidents(
+        return lifecycle.list_incidents(
             store, table=self.table or (), environment=self.environment, **options
         )
 
@@ -49,16 +48,29 @@ class Bulk(Filter):
     note: str | None = None
     """Why, for whoever looks later."""
 
-    def act(self, deed: str, ids: tuple[int, ...], *arguments: Any, **options: Any) -> None:
-        from tidegauge import lifecycle
-        from tidegauge.lifecycle.acting import can_accept
-
+    def act(self, deed: Deed, ids: tuple[int, ...], *arguments: Any, **options: Any) -> None:
         if bool(ids) == bool(self.all or self.table or self.kind):
             raise TidegaugeError("Give either incidents' numbers, or --all, --table or --kind.")
         with self.open() as store:
-            chosen = ids or [i.id for i in self.find(store) if deed != "accept" or can_accept(i)]
-            act = getattr(lifecycle, deed)
-            _confirm(self, act(store, chosen, *arguments, note=self.note, **options))
+            found = () if ids else self.find(store)
+            chosen = ids or [i.id for i in found if deed is not lifecycle.accept or can_accept(i)]
+            done = deed(store, chosen, *arguments, note=self.note, **options)
+        self.print(done, confirmation(done))
+
+
+@Parameter(name="*")
+@dataclass(kw_only=True)
+class Teaching(Place):
+    column: str | None = None
+    """Only this column."""
+    note: str | None = None
+    """Why, for whoever looks later."""
+
+    def act(self, deed: Deed, *arguments: str, **options: str | None) -> None:
+        options |= {"column": self.column, "note": self.note, "environment": self.environment}
+        with self.open() as store:
+            done = deed(store, *arguments, **options)
+        self.print(done, confirmation(done))
 
 
 @incidents.default
@@ -73,8 +85,6 @@ def list_(
     state
         Which to list.
     """
-    from tidegauge.lifecycle.describing import listing
-
     with (flags := flags or Filter()).open() as store:
         found = flags.find(store, state=state)
     flags.print(found, listing(found) or [f"No {'' if state == 'all' else state + ' '}incidents."])
@@ -89,9 +99,6 @@ def show(id: int, /, *, flags: Place | None = None) -> None:
     id
         Its number.
     """
-    from tidegauge import lifecycle
-    from tidegauge.lifecycle.describing import account
-
     with (flags := flags or Place()).open() as store:
         incident, done = lifecycle.show(store, id), lifecycle.history(store, id)
         told = lifecycle.deliveries(store, incident=id)
@@ -101,7 +108,7 @@ def show(id: int, /, *, flags: Place | None = None) -> None:
 @incidents.command(alias="ack", sort_key=2)
 def acknowledge(*ids: Numbers, flags: Bulk | None = None) -> None:
     """End the reminders. Getting worse and recovering are still told."""
-    (flags or Bulk()).act("acknowledge", ids)
+    (flags or Bulk()).act(lifecycle.acknowledge, ids)
 
 
 @incidents.command(sort_key=3)
@@ -113,19 +120,19 @@ def mute(*ids: Numbers, until: str, flags: Bulk | None = None) -> None:
     until
         A date or time in the table's zone, or a length such as 3d.
     """
-    (flags or Bulk()).act("mute", ids, until)
+    (flags or Bulk()).act(lifecycle.mute, ids, until)
 
 
 @incidents.command(sort_key=4)
 def resolve(*ids: Numbers, flags: Bulk | None = None) -> None:
     """Close incidents. A fault that goes on opens another."""
-    (flags or Bulk()).act("resolve", ids)
+    (flags or Bulk()).act(lifecycle.resolve, ids)
 
 
 @incidents.command(sort_key=5)
 def accept(*ids: Numbers, flags: Bulk | None = None) -> None:
     """Take a changed schema, a changed past or a new level as right."""
-    (flags or Bulk()).act("accept", ids)
+    (flags or Bulk()).act(lifecycle.accept, ids)
 
 
 @incidents.command(sort_key=6)
@@ -145,19 +152,12 @@ def feedback(
     since
         The date from which a new normal holds. The incident's start if left out.
     """
-    (flags or Bulk()).act("feedback", ids, verdict.replace("-", "_"), since=since)
+    (flags or Bulk()).act(lifecycle.feedback, ids, verdict.replace("-", "_"), since=since)
 
 
 @incidents.command(sort_key=7)
 def missed(
-    table: str,
-    /,
-    *,
-    on: str,
-    until: str | None = None,
-    column: str | None = None,
-    note: str | None = None,
-    flags: Place | None = None,
+    table: str, /, *, on: str, until: str | None = None, flags: Teaching | None = None
 ) -> None:
     """Record a fault that raised no incident, and keep its period out of the baseline.
 
@@ -169,28 +169,12 @@ def missed(
         The day on which it began.
     until
         Its last day, if it lasted longer.
-    column
-        The column, if the fault was in one.
-    note
-        What happened, for whoever looks later.
     """
-    from tidegauge import lifecycle
-
-    with (flags := flags or Place()).open() as store:
-        about = {"column": column, "note": note, "environment": flags.environment}
-        _confirm(flags, lifecycle.missed(store, table, on, until=until, **about))
+    (flags or Teaching()).act(lifecycle.missed, table, on, until=until)
 
 
 @incidents.command(sort_key=8)
-def reset(
-    table: str,
-    /,
-    *,
-    since: str,
-    column: str | None = None,
-    note: str | None = None,
-    flags: Place | None = None,
-) -> None:
+def reset(table: str, /, *, since: str, flags: Teaching | None = None) -> None:
     """Start the baseline of a table, or of one column, from a date.
 
     Parameters
@@ -199,24 +183,13 @@ def reset(
         The table's name.
     since
         The first day to learn from.
-    column
-        Only this column.
-    note
-        Why, for whoever looks later.
     """
-    from tidegauge import lifecycle
-
-    with (flags := flags or Place()).open() as store:
-        about = {"column": column, "note": note, "environment": flags.environment}
-        _confirm(flags, lifecycle.reset(store, table, since, **about))
+    (flags or Teaching()).act(lifecycle.reset, table, since)
 
 
 @incidents.command(sort_key=9)
 def history(*, flags: Place | None = None) -> None:
     """List what people have done, with the numbers that `undo` takes."""
-    from tidegauge import lifecycle
-    from tidegauge.lifecycle.describing import diary
-
     with (flags := flags or Place()).open() as store:
         done = lifecycle.history(store)
     flags.print(done, diary(done) or ["Nobody has done anything yet."])
@@ -231,9 +204,6 @@ def undo(number: int | None = None, /, *, flags: Place | None = None) -> None:
     number
         As `history` lists it. The latest if left out.
     """
-    from tidegauge import lifecycle
-    from tidegauge.lifecycle.describing import diary
-
     with (flags := flags or Place()).open() as store:
         undone = lifecycle.undo(store, number)
     flags.print(undone, diary(undone))
@@ -248,15 +218,6 @@ def review(*, days: int = 7, flags: Place | None = None) -> None:
     days
         How many days before the latest run to cover.
     """
-    from tidegauge import lifecycle
-    from tidegauge.lifecycle.describing import report
-
     with (flags := flags or Place()).open() as store:
         result = lifecycle.review(store, days, environment=flags.environment)
     flags.print(result, report(result))
-
-
-def _confirm(flags: Place, done: list["Action"]) -> None:
-    from tidegauge.lifecycle.describing import confirmation
-
-    flags.print(done, confirmation(done))

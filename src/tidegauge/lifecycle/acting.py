@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta
 from typing import Any, get_args
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from tidegauge.config.values import parse_duration
 from tidegauge.errors import TidegaugeError, suggest
@@ -25,7 +25,7 @@ from tidegauge.store.feedback import (
     save_actions,
 )
 from tidegauge.store.incidents import load_incidents
-from tidegauge.store.schema import incidents, tables
+from tidegauge.store.schema import incidents, runs, tables
 
 LONGEST_NOTE = 2000
 
@@ -51,6 +51,14 @@ class Desk:
         others = incidents.c.caused_by.in_(ids), incidents.c.id.not_in(ids)
         return roots + load_incidents(self.connection, *others)
 
+    def now(self, incident: Incident) -> datetime:
+        """By the clock of its table's runs, which `--as-of` sets apart from the real one."""
+        table = self.table(incident)
+        last = runs.c.environment == table.environment, runs.c.as_of == table.as_of
+        started = self.connection.scalar(select(func.max(runs.c.started_at)).where(*last))
+        real = datetime.now(UTC)
+        return table.as_of + abs(real - started) if started else real
+
     def table(self, incident: Incident) -> Any:
         return self.connection.execute(select(tables).where(tables.c.id == incident.table_id)).one()
 
@@ -65,7 +73,7 @@ class Desk:
     def close(self, incident: Incident, resolution: str) -> Action:
         if incident.state != "open":
             return self.change(incident)
-        now = datetime.now(UTC)
+        now = self.now(incident)
         action = self.change(incident, state="resolved", resolved_at=now, resolution=resolution)
         action.baselines = baselines_of(self.connection, incident)
         return action
@@ -110,13 +118,15 @@ def mute(
     store: Store, ids: Ids, until: datetime | date | timedelta | str, *, note: str | None = None
 ) -> list[Action]:
     """Holds back alerts, of a relapse too, until a time in the table's zone or for a length."""
+    given: timedelta | datetime
     try:
-        moment = datetime.now(UTC) + parse_duration(until)
+        given = parse_duration(until)
     except ValueError:
-        moment = parse_moment(str(until))
+        given = parse_moment(str(until))
     with acting(store, "mute", note) as desk:
         for incident in desk.open_ones(ids):
             table = desk.table(incident)
+            moment = desk.now(incident) + given if isinstance(given, timedelta) else given
             end = datetime.fromtimestamp(epoch(moment, table.timezone), UTC)
             if end <= table.as_of:
                 raise TidegaugeError(f"{until} is before the last run. Give a later time.")

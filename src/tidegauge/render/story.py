@@ -73,7 +73,10 @@ def distinct_findings(incident: Incident) -> list[Finding]:
 
 
 def advice(incident: Incident) -> str | None:
-    return next((finding.advice for finding in incident.findings if finding.advice), None)
+    text = next((finding.advice for finding in incident.findings if finding.advice), None)
+    if text and incident.id:
+        return text.replace("incidents accept`", f"incidents accept {incident.id}`")
+    return text
 
 
 def retold(incident: Incident) -> str:
