@@ -83,6 +83,13 @@ MISTAKES = {
     "choice": ("severity: hgih", ':1: severity: not a known value. Did you mean "high"?'),
     "length": ("\nlag: soon", ':2: lag: "soon" is not a length of time'),
     "range": ("columns:\n  a: {range: [5, 1]}", ":2: columns.a.range: min is above max"),
+    "a rate in percent": ("columns:\n  a: {null_rate: {max: 10}}", ":2: columns.a: null_rate is never above 1"),
+    "a share in percent": ("max_drop: 30", ":1: max_drop: as a share, 30 is 3000%"),
+    "rows as a bound's tolerance": ("row_count: {min: 100, tolerance: 5}", "as a share, 5 is 500%"),
+    "a score as a share": ("policy: {success: 0.95}", "For 95% write 95"),
+    "all rows tolerated": ("columns:\n  a: {unique: {tolerance: 100%}}", "passes everything"),
+    "days": ("deadline: 07:00 on mon/fri", '"mon/fri" is not a day'),
+    "no days": ("deadline: {by: '07:00', days: []}", "is not a day"),
     "half a rule": ("columns:\n  a: {values: {severity: low}}", "this rule needs `in`"),
     "source": ("sources: {dwh: a}\ntables:\n  a: {source: dw}", ':3: this is not the name of one of `sources`. Did you mean "dwh"?'),
     "twice": ("time: a\ntime: b", ':2: "time" is set twice'),
@@ -107,6 +114,19 @@ def test_mistake_is_explained(load, text, message):
         load(text)
     assert message in str(error.value)
     assert str(error.value).startswith("tidegauge.yml")
+
+
+DAYS = {
+    "mon-wed": "mon tue wed",
+    "Saturday to Monday": "sat sun mon",
+    "mondays and fridays": "mon fri",
+    "tues, wednesdays, and weekends": "tue wed sat sun",
+}
+
+
+@pytest.mark.parametrize(("written", "days"), DAYS.items())
+def test_every_day_of_a_deadline_counts(load, written, days):
+    assert load(f"deadline: 07:00 on {written}").deadline.days == days.split()
 
 
 def test_variables_are_filled_and_secrets_masked(load, monkeypatch):

@@ -215,6 +215,36 @@ def test_text_among_sqlite_numbers_is_found_and_meets_no_limit():
     assert result["results"][0]["result"] == {"observed_value": 1}
 
 
+def test_a_final_line_break_breaks_a_pattern():
+    Warehouse("sqlite", "shop.sqlite").load(items=pl.DataFrame({"zip": ["12", "12\n"]}))
+    for pattern in (r"\d+", r"(?!0)\d+"):
+        table = run("shop.sqlite", columns={"zip": {"pattern": pattern}})
+        assert rules(table) == {("zip", "pattern"): 1}
+
+
+def test_a_filter_compares_numbers_although_a_pattern_reads_them_as_text():
+    Path("items.csv").write_text("qty,price\n9,1.5\n10,1.50\n11,2.5\n")
+    columns = {"qty": {"pattern": r"\d"}, "price": {"pattern": r"\d\.\d\d"}}
+    table = run("items.csv", where="qty > 9", columns=columns)
+    assert rules(table) == {("qty", "pattern"): 2, ("price", "pattern"): 1}
+
+
+def test_a_table_switches_on_what_a_default_switched_off(small):
+    config = {
+        "row_count": False,
+        "columns": {"id": {"unique": False}},
+        "tables": {
+            "items": {
+                "row_count": {"min": 6},
+                "columns": {"id": {"unique": {"tolerance": 1}}, "kind": ["not_null"]},
+                "checks": [{"columns": {"price": {"not_null": None}}}],
+            }
+        },
+    }
+    table = check(small, table="items", time="none", store=False, config=config)
+    assert {f.column or f.metric for f in table.findings} >= {"row_count", "id", "kind", "price"}
+
+
 def loads(*times):
     return pl.DataFrame({"ts": [datetime(2025, 6, 2, 6), *times]})
 

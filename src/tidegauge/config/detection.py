@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from tidegauge.config.values import Duration, Model, Names, Number
+from tidegauge.config.values import Duration, Model, Names, Number, Share
 
 
 class Period(Model):
@@ -55,11 +55,11 @@ class Detection(Model):
     """Makes a classic method compare like with like."""
     direction: Literal["both", "up", "down"] = "both"
     """`up` or `down` flags one side only."""
-    min_change: Number | None = Field(None, ge=0)
+    min_change: Share | None = Field(None, ge=0)
     """The least change from the expected value that counts, as a share of it."""
-    max_drop: Number | None = Field(None, ge=0)
+    max_drop: Share | None = Field(None, ge=0)
     """A fall within this share of the expected value is never flagged."""
-    max_rise: Number | None = Field(None, ge=0)
+    max_rise: Share | None = Field(None, ge=0)
     """A rise within this share of the expected value is never flagged."""
     consecutive: int = Field(1, ge=1, le=100)
     """Flag only once this many buckets in a row are out of range."""

@@ -66,19 +66,9 @@ def _without_blanks(values: Any) -> Any:
     if not isinstance(values, dict):
         return values
     settings = {key: value for key, value in values.items() if value is not None}
-    for key, tidy in (("tables", _without_blanks), ("columns", _switched_on)):
-        if isinstance(named := settings.get(key), dict):
-            settings[key] = {name: tidy(entry or {}) for name, entry in named.items()}
+    if isinstance(tables := settings.get("tables"), dict):
+        settings["tables"] = {name: _without_blanks(entry or {}) for name, entry in tables.items()}
     return settings
-
-
-def _switched_on(column: Any) -> Any:
-    """A column's `[not_null, unique]` and `{not_null, unique}` mean that each is true."""
-    if isinstance(column, list) and all(isinstance(key, str) for key in column):
-        return dict.fromkeys(column, True)
-    if isinstance(column, dict):
-        return {key: True if value is None else value for key, value in column.items()}
-    return column
 
 
 def with_options(config: Config, options: dict[str, Any]) -> Config:

@@ -117,7 +117,8 @@ def merged(base: M, over: BaseModel) -> M:
             return old | {key: merge(old.get(key), value) for key, value in new.items()}
         return new
 
-    keys = over.model_fields_set
+    # To set anything of a check is to ask for it, although a default switched it off.
+    keys = over.model_fields_set | {"enabled"} & type(over).model_fields.keys()
     return base.model_copy(
         update={key: merge(getattr(base, key, None), getattr(over, key)) for key in keys}
     )

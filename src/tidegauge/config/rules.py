@@ -1,6 +1,7 @@
 """What people know about a table: rules on its columns and rows, and SQL tests."""
 
 import re
+from collections.abc import Sequence
 from datetime import date, datetime, time
 from os import PathLike, fspath
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
@@ -15,7 +16,9 @@ WEEKDAYS: tuple[Weekday, ...] = get_args(Weekday)
 MOST_SAMPLES = 100
 
 _CLOCK = re.compile(r"(\d{1,2})(?::(\d\d))?(?::00)?\s*([ap]m)?")
-_DAYS = {"weekdays": WEEKDAYS[:5], "weekends": WEEKDAYS[5:]}
+_DAYS = {"weekday": WEEKDAYS[:5], "weekend": WEEKDAYS[5:]}
+_DAY = f"({'|'.join(WEEKDAYS)})[a-z]{{0,7}}"
+_SPAN = re.compile(rf"{_DAY}(?:\s*(?:-| to )\s*{_DAY})?")
 _FILE = re.compile(r"\S+|[^\n]*\.(sql|json|ya?ml)", re.I)
 
 
@@ -30,8 +33,24 @@ def _parse_clock(value: Any) -> Any:
 
 
 def _parse_days(value: Any) -> list[str]:
-    names = [str(name).strip().lower() for name in listed(value)]
-    return [day for name in names for day in _DAYS.get(name, [name[:3]])]
+    text = ",".join(map(str, listed(value))).lower()
+    return [day for part in re.split(r",\s*and |,| and ", text) for day in _days_in(part.strip())]
+
+
+def _days_in(text: str) -> Sequence[str]:
+    """Of one day, a span such as `mon-fri`, `weekdays` or `weekends`."""
+    if days := _DAYS.get(text.removesuffix("s")):
+        return days
+    if not (match := _SPAN.fullmatch(text)):
+        raise ValueError(f'"{text}" is not a day. Write it like mon, mon-fri or weekends')
+    first, last = (WEEKDAYS.index(day) for day in (match[1], match[2] or match[1]))
+    return (WEEKDAYS * 2)[first : first + (last - first) % 7 + 1]
+
+
+def _parse_tolerance(value: Any) -> Any:
+    if re.fullmatch(r"[1-9]\d{2,}(\.\d*)?\s*%", str(value).strip()):
+        raise ValueError("a tolerance of 100% passes everything. To switch a rule off, write false")
+    return value
 
 
 def _check_tolerance(value: float) -> float:
@@ -50,7 +69,9 @@ Clock = Annotated[time, BeforeValidator(_parse_clock), WithJsonSchema({"type": "
 Days = Annotated[
     list[Weekday], BeforeValidator(_parse_days, json_schema_input_type=list[str] | str)
 ]
-Tolerance = Annotated[Number, Field(ge=0), AfterValidator(_check_tolerance)]
+Tolerance = Annotated[
+    Number, Field(ge=0), BeforeValidator(_parse_tolerance), AfterValidator(_check_tolerance)
+]
 Value = Annotated[Any, AfterValidator(_check_value)]
 
 
@@ -238,7 +259,7 @@ class Deadline(Rule):
     @classmethod
     def spelled_out(cls, value: Any) -> Any:
         by, _, days = str(value).removeprefix("by ").partition(" on ")
-        return {"by": by, "days": days.split(",")} if days else {"by": by}
+        return {"by": by, "days": days} if days else {"by": by}
 
     def applies(self, day: date | datetime) -> bool:
         if self.days is None and self.month_days is None:

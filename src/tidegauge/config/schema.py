@@ -11,7 +11,7 @@ from pydantic_core import core_schema
 
 from tidegauge.config.project import Config
 from tidegauge.config.rules import Schema
-from tidegauge.config.table import ColumnSettings, TableSettings
+from tidegauge.config.table import TableSettings
 from tidegauge.config.values import Model
 
 SCHEMA_FILE = "tidegauge.schema.json"
@@ -29,8 +29,8 @@ class _AsWritten(GenerateJsonSchema):
         validators = model.__pydantic_decorators__.model_validators.values()
         if any(validator.info.mode == "before" for validator in validators):
             del described["type"]  # It has short forms. Its keys still bind a map.
-        elif model in (TableSettings, ColumnSettings):
-            described["type"] = ["object", "null", *["array"] * (model is ColumnSettings)]
+        elif model is TableSettings:
+            described["type"] = ["object", "null"]
         if model is Schema:
             described["additionalProperties"] = {"type": ["string", "null"]}
             del described["properties"]["columns"]["anyOf"]

@@ -8,7 +8,17 @@ from tidegauge.config.alerts import Remind
 from tidegauge.config.detection import Detection
 from tidegauge.config.files import FileOptions
 from tidegauge.config.rules import ColumnRules, Days, Deadline, TableRules
-from tidegauge.config.values import Duration, Every, Model, Names, Number, OneOrMany, Zone
+from tidegauge.config.values import (
+    Duration,
+    Every,
+    Model,
+    Names,
+    Number,
+    OneOrMany,
+    Score,
+    Share,
+    Zone,
+)
 from tidegauge.results import Severity, Strength
 
 
@@ -69,7 +79,7 @@ class MetricCheck(Judging, Scope, Bounds):
     """Judge against history too. With bounds, off unless a detector setting is given."""
     when: list[TimedBounds] = Field(default=[])
     """Other bounds for some weekdays or hours. The first match wins."""
-    tolerance: Number = Field(0, ge=0)
+    tolerance: Share = Field(0, ge=0)
     """How far past a bound still passes, as a share of the bound."""
     by: Names = Field(default=[])
     """Columns or SQL expressions; each combination of their values gets its own series."""
@@ -116,6 +126,24 @@ class ColumnSettings(ColumnRules):
     role: Literal["number", "identifier", "category", "text", "other"] | None = None
     """Decides which metrics are watched. Found if left out."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _bare(cls, value: Any) -> Any:
+        """`[not_null, unique]` and `{not_null, unique}` mean that each is true."""
+        if isinstance(value, list | tuple) and all(isinstance(key, str) for key in value):
+            return dict.fromkeys(value, True)
+        if isinstance(value, dict):
+            return {key: True if given is None else given for key, given in value.items()}
+        return {} if value is None else value
+
+    @model_validator(mode="after")
+    def _rates_are_shares(self) -> Self:
+        for name, check in (self.model_extra or {}).items():
+            most = max(end or 0 for one in (check, *check.when) for end in (one.min, one.max))
+            if name.endswith(("_rate", "_share")) and most > 1:
+                raise ValueError(f"{name} is never above 1. Write its bound like 10% or 0.1")
+        return self
+
 
 class Freshness(Model):
     """`false` switches it off; a length such as `24h` is the limit."""
@@ -144,9 +172,9 @@ class Freshness(Model):
 class Policy(Model):
     """Decides a table's status from its score, the percentage of evaluations that passed."""
 
-    success: float = Field(100, ge=0, le=100)
+    success: Score = 100
     """The least score that passes."""
-    warning: float = Field(0, ge=0, le=100)
+    warning: Score = 0
     """The least score that only warns."""
     min_strength: Strength = "low"
     """Weaker anomalies count as passed."""

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Annotated, Any, TypeVar
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from tidegauge.errors import suggest
 
@@ -80,6 +80,18 @@ def _parse_number(value: Any) -> Any:
     return value
 
 
+def _parse_share(value: Any) -> Any:
+    if re.fullmatch(r"[\d.]+", str(value)) and float(value) > 1:
+        raise ValueError(f"as a share, {value} is {float(value):.0%}. Write it with a % sign")
+    return _parse_number(value)
+
+
+def _check_score(value: float) -> float:
+    if 0 < value <= 1:
+        raise ValueError(f"a score runs from 0 to 100. For {value:.0%} write {100 * value:g}")
+    return value
+
+
 def _check_zone(name: str) -> str:
     try:
         return ZoneInfo(name).key
@@ -97,6 +109,9 @@ Duration = Annotated[timedelta, BeforeValidator(parse_duration), _TEXT]
 Every = Annotated[str, BeforeValidator(_parse_every)]
 Number = Annotated[float, BeforeValidator(_parse_number, json_schema_input_type=float | str)]
 """A number, or a percentage such as `10%`."""
+Share = Annotated[float, BeforeValidator(_parse_share, json_schema_input_type=float | str)]
+"""`30%` or 0.3. A bare 30 is refused, since as 3,000% it would let everything pass."""
+Score = Annotated[float, Field(ge=0, le=100), AfterValidator(_check_score)]
 Zone = Annotated[str, AfterValidator(_check_zone)]
 OneOrMany = Annotated[list[T], BeforeValidator(listed)]
 Names = Annotated[list[str], BeforeValidator(listed, json_schema_input_type=list[str] | str)]

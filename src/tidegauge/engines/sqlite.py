@@ -18,6 +18,7 @@ from tidegauge import wording
 from tidegauge.engines.address import file_of
 from tidegauge.engines.base import Engine, Row
 from tidegauge.engines.database import Database, Entry, table_at
+from tidegauge.engines.regexes import python_regex
 from tidegauge.engines.sql import Sql, template
 from tidegauge.engines.tables import NUMBERS, TIMES, Column, Family, Table, family_of
 from tidegauge.errors import TidegaugeError
@@ -180,7 +181,7 @@ def _hash(*values: Any) -> int:
 
 
 def _search(pattern: str, text: Any) -> bool | None:
-    return None if text is None else re.search(pattern, str(text)) is not None
+    return None if text is None else python_regex(pattern).search(str(text)) is not None
 
 
 class _Deviation:

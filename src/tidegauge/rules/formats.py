@@ -10,6 +10,7 @@ from typing import Any
 
 from sqlglot import exp
 
+from tidegauge.engines.regexes import python_regex
 from tidegauge.engines.sql import Sql, template
 from tidegauge.engines.tables import Column, Family
 from tidegauge.errors import TidegaugeError
@@ -93,7 +94,7 @@ def _problem(patterns: Sequence[str], every: bool, wanted: bool, shown: str | No
 
 def _compiled(pattern: str) -> re.Pattern[str]:
     try:
-        return re.compile(pattern)
+        return python_regex(pattern)
     except re.error as error:
         raise TidegaugeError(f"{pattern} is not a regular expression: {error}.") from None
 

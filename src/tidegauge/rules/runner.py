@@ -1,8 +1,9 @@
 """Runs rules side by side, so that their aggregates share a query."""
 
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 from sqlglot import exp
@@ -40,8 +41,8 @@ class Batch:
     def __init__(self, subject: Subject, rules: Sequence[Rule]) -> None:
         self.subject = subject
         self.results: dict[int, Result] = {}
-        written = _as_written(subject, rules)
-        self._steps = [_judged(rule, subject, written) for rule in rules]
+        texts, written = _parsed_from_text(subject, rules), cache(partial(_as_written, subject))
+        self._steps = [_judged(rule, subject, texts, written) for rule in rules]
         self._questions: dict[int, Question] = {}
         for index in range(len(rules)):
             self._answer(index, None)
@@ -126,23 +127,31 @@ class Batch:
             self._scan(dict(items[len(items) // 2 :]))
 
 
-def _as_written(subject: Subject, rules: Sequence[Rule]) -> Subject:
-    """The subject for rules on text, whose columns a file's reader may have parsed."""
-    names = set()
+def _parsed_from_text(subject: Subject, rules: Sequence[Rule]) -> frozenset[str]:
+    """The columns of rules on text that a file's reader may have parsed."""
+    columns = []
     for rule in rules:
         with suppress(NoSuchColumnError):
-            if rule.reads_text and rule.column:
-                column = subject.column(rule.column)
-                names |= {column.name} if column.family != Family.TEXT else set()
+            columns += [subject.column(rule.column)] if rule.reads_text and rule.column else []
+    return frozenset(column.name for column in columns if column.family != Family.TEXT)
+
+
+def _as_written(subject: Subject, names: frozenset[str]) -> Subject:
     if not names or not (reload := getattr(subject.engine, "as_written", None)):
         return subject
     strays = {name: why for name, why in subject.table.bad_values.items() if name not in names}
     return replace(subject, table=replace(reload(subject.table, sorted(names)), bad_values=strays))
 
 
-def _judged(rule: Rule, parsed: Subject, written: Subject) -> Steps[Verdict]:
-    subject = written if rule.reads_text else parsed
-    subject = subject.filtered(rule.where(subject))
+def _judged(
+    rule: Rule, parsed: Subject, texts: frozenset[str], written: Callable[[frozenset[str]], Subject]
+) -> Steps[Verdict]:
+    subject, where = parsed, rule.where(parsed)
+    if rule.reads_text:
+        # A filter compares numbers and times, so its columns stay parsed.
+        compared = {c.name.casefold() for c in where.find_all(exp.Column)} if where else set()
+        subject = written(frozenset(name for name in texts if name.casefold() not in compared))
+    subject = subject.filtered(where)
     found = rule.test(subject)
     if isinstance(found, Generator):
         found = yield from found
