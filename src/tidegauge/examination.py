@@ -8,7 +8,6 @@ from tidegauge import wording
 from tidegauge.checks.freshness import check_freshness
 from tidegauge.checks.outcome import Outcome
 from tidegauge.checks.profile import describe
-from tidegauge.checks.rules import check_rules, plan_rules
 from tidegauge.checks.schema import check_schema, vanished
 from tidegauge.checks.series import check_series
 from tidegauge.checks.status import grade
@@ -83,7 +82,11 @@ class Examination:
         scopes, memory = plan.scopes, self.memory
         plan.validate()
         plan.build()
-        plan_rules(plan, self.config)
+        # Rules come only from settings, so a table with none is spared their imports.
+        if may_have_rules := bool(self.job.settings.model_fields_set):
+            from tidegauge.checks.rules import check_rules, plan_rules
+
+            plan_rules(plan, self.config)
         outcome = check_schema(plan)
         outcome += Outcome(evaluations=plan.unevaluated, notes=list(table.notes))
         self.measured = [
@@ -97,7 +100,8 @@ class Examination:
             if not is_empty(measured):
                 outcome += check_series(measured, memory, events, stale)
         outcome += freshness
-        outcome += check_rules(plan, self.config)
+        if may_have_rules:
+            outcome += check_rules(plan, self.config)
         describe(result, self.measured[0])
         memory.state.as_of = min(scopes.as_of, self.now) if self.as_of else scopes.as_of
         memory.state.retired = False

@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -58,7 +59,12 @@ class DuckDB(Engine):
         is_database = _is_database(path)
         settings = source.options.get("settings", {}) if is_database else {}
         # Views, such as dbt's, may read files by paths relative to the project.
-        workspace = Workspace({"file_search_path": str(folder.resolve())} | settings)
+        settings = {"file_search_path": str(folder.resolve())} | settings
+        # DuckDB starts on one core while sqlglot loads its dialect on another.
+        with ThreadPoolExecutor(1) as pool:
+            starting = pool.submit(Workspace, settings)
+            sqlglot.Dialect.get_or_raise(DuckDB.dialect)
+        workspace = starting.result()
         try:
             return (_Database if is_database else _Files)(workspace, source, folder)
         except BaseException:
@@ -115,6 +121,7 @@ class DuckDB(Engine):
         ]
 
     def _no_such_table(self, name: str) -> NoSuchTableError:
+        name = name.replace('"', "")  # dbt quotes each part.
         return NoSuchTableError(f'There is no table "{name}". {suggest(name, self.tables())}')
 
     def close(self) -> None:
