@@ -1,7 +1,9 @@
 """The process behind the `tidegauge` command."""
 
+import atexit
 import gc
 import os
+import sys
 
 
 def start() -> int:
@@ -11,10 +13,19 @@ def start() -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # pydantic would read the metadata of every installed package in search of them.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
+    status = None
+
+    @atexit.register
+    def leave() -> None:
+        """Runs after every other exit handler, and spares freeing each module's objects."""
+        if status is not None:
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(status)
+
     from tidegauge.cli import main
 
     status = main()
-    gc.freeze()  # Exiting need not search the heap either.
     return status
 
 
