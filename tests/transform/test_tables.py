@@ -286,4 +286,12 @@ def test_postgres_tables():
         capped = check_tables(
             url, lambda: psycopg.connect(url), "NUMERIC(9, 2)", "TIMESTAMPTZ", sent
         )
+        with psycopg.connect(url, autocommit=True) as connection:
+            connection.execute(
+                "CREATE TABLE odd AS SELECT 1 a, n, '[1.10]'::jsonb j, 'null'::jsonb k, "
+                "'1 mon'::interval i, '10:00+02'::timetz z FROM unnest(ARRAY[1e25, 1 / 3.0]) n"
+            )
+            clean_table(url, "a", table="odd", output=url, output_table="kept", action="cap")
+            before, after = (f"SELECT t::text FROM {name} t" for name in ("odd", "kept"))
+            assert connection.execute(after).fetchall() == connection.execute(before).fetchall()
     assert capped == Decimal("16.66")

@@ -18,7 +18,7 @@ Row = Sequence[Any]
 T = TypeVar("T")
 
 # Databases quote the value that they choked on, and that value may be personal.
-_QUOTED_VALUE = re.compile(r"""'.*'|".*\"""")
+_QUOTED_VALUE = re.compile(r"""(?!(?<=n)'t )'.*'|".*\"""")
 _ABOUT_VALUES = re.compile(
     r"conver|(?<![a-z])cast|invalid (input|digit|date|time)|pars(e|ing)|out of range|not recogni"
     r"|(incorrect|invalid|bad) (\w+ )?value",

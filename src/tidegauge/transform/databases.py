@@ -52,7 +52,8 @@ def _copy_table(engine: Engine, name: str | None, spool: Spool) -> None:
         _copy_natively(engine, exp.select(*map(_exact, columns)).from_(table.sql), spool)
         return
     size = min(batch_rows(spool.rows_in_memory, len(columns)), _MOST_FETCHED)
-    for rows in engine.batches(exp.select(*(c.sql for c in columns)).from_(table.sql), size):
+    fields = (_from_postgres(c) if engine.dialect == "postgres" else c.sql for c in columns)
+    for rows in engine.batches(exp.select(*fields).from_(table.sql), size):
         by_column = zip(columns, zip(*rows, strict=True), strict=True)
         spool.append(pl.DataFrame({column.name: _series(values) for column, values in by_column}))
     # The declared type settles only a column that had no values.
@@ -64,8 +65,18 @@ def _copy_table(engine: Engine, name: str | None, spool: Spool) -> None:
 def _exact(column: Column) -> exp.Expr:
     """DuckDB would write its widest integers to Parquet as doubles, and UUIDs as bytes."""
     wider = {"HUGEINT": "DECIMAL(38, 0)", "UHUGEINT": "DECIMAL(38, 0)", "UUID": "TEXT"}
-    kind = wider.get(column.type, "TEXT" if column.type in ("INTERVAL", "JSON") else None)
+    as_text = column.type in ("INTERVAL", "JSON", "TIME WITH TIME ZONE")
+    kind = wider.get(column.type, "TEXT" if as_text else None)
     return (exp.cast(column.sql, kind) if kind else column.sql).as_(column.name, quoted=True)
+
+
+def _from_postgres(column: Column) -> exp.Expr:
+    """The driver would round numbers in JSON, make days of months and drop a time's zone."""
+    if column.family != Family.OTHER or column.type.endswith(("bytea", "without time zone")):
+        return column.sql
+    is_array = column.type.endswith("[]")
+    value = exp.Anonymous(this="TO_JSON", expressions=[column.sql]) if is_array else column.sql
+    return exp.cast(value, "TEXT")
 
 
 def _copy_natively(engine: Engine, query: exp.Expr, spool: Spool) -> None:
@@ -84,12 +95,14 @@ def _copy_natively(engine: Engine, query: exp.Expr, spool: Spool) -> None:
 def _series(values: Sequence[Any]) -> pl.Series:
     """A driver's values in a type that holds them exactly, or else as text."""
     kinds = set(map(type, values)) - {type(None)}
-    if kinds == {int, float}:
+    if kinds == {int, float} and all(type(v) is not int or float(v) == v for v in values):
         return pl.Series(values, dtype=pl.Float64, strict=False)
     is_finite = Decimal not in kinds or all(v is None or Decimal(v).is_finite() for v in values)
     if len(kinds) < 2 and kinds <= set(_NATIVE) and is_finite:
         with suppress(TypeError, OverflowError, RuntimeError, pl.exceptions.PolarsError):
-            return pl.Series(values)
+            # polars makes a null of a decimal that does not fit beside the others.
+            if (series := pl.Series(values)).null_count() == sum(v is None for v in values):
+                return series
 
     def spelled(value: Any) -> str:
         return json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)
