@@ -11,6 +11,7 @@ from tidegauge.config.table import Checks, ColumnSettings, Judging, MetricCheck
 from tidegauge.engines.sql import Sql, parse_expression, template
 from tidegauge.engines.tables import Column, Family, NoSuchColumnError
 from tidegauge.errors import TidegaugeError, suggest
+from tidegauge.measure.buckets import DAY
 from tidegauge.measure.labels import label_of
 from tidegauge.measure.metrics import (
     METRICS,
@@ -94,6 +95,9 @@ class Plan:
             except NoSuchColumnError as error:
                 self._skip(monitor.column, monitor.metric.name, error)
                 return
+            if watch.grid.step >= DAY and any(timed.hours for timed in check.when):
+                unmet = TidegaugeError("`hours` needs buckets shorter than a day. Set `every`.")
+                self._skip(monitor.column, monitor.metric.name, unmet)
             watch.monitors.append(monitor)
             if monitor.kind == "volume" and watch.time is None and check.learns:
                 watch.monitors.append(replace(monitor, metric=ROW_GROWTH, check=None))
