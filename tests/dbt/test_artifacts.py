@@ -1,9 +1,13 @@
 """dbt's own results as findings and history."""
 
+from contextlib import closing
 from datetime import datetime, timedelta
+from pathlib import Path
 
 import pytest
 
+import tidegauge
+from tests.alerts import fakes
 from tests.alerts.fakes import SlackBot
 from tests.dbt.helpers import DEV, NOW, Builder, check, execute, found, orders, relation
 from tidegauge import TidegaugeError
@@ -69,12 +73,14 @@ def test_a_failed_model_is_a_finding_without_its_data(project):
     assert "Could not convert" in str(run.to_dict()) and "marker" not in str(run.to_dict())
 
 
-def test_environments_share_nothing(project):
+def test_environments_share_nothing(project, cli):
     project.ran({MODEL: "error"}, target="prod")
     assert stored_check(project, dbt_target="prod").status == "fail"
     project.ran({}, target="dev")
     run = stored_check(project)
     assert (run.environment, run.status) == ("dev", "pass")
+    cli("report", "prod.html", "--store", project.folder / "store", "--profile-target", "prod")
+    assert "dbt failed on orders" in Path("prod.html").read_text()
 
 
 def built(rows, seconds=20):
@@ -269,3 +275,17 @@ def test_history_in_postgresql(project, postgres_url):
     with Store(postgres_url) as store:
         assert len(elementary_tables(store, "dev")["dbt_run_results"].rows) == 2
         assert "unique_orders_id" in sections(store, run, select="last_invocation")[0].html
+
+
+def test_a_deleted_model_closes_its_tickets(project):
+    broken, unbuilt = project.model("broken"), project.model("unbuilt")
+    project.ran({broken: "error"})
+    with closing(fakes.PagerDuty()) as pager:
+        options = {"as_of": NOW, "store": "store", "config": {"alerts": [pager.route]}}
+        tidegauge.monitor(project.folder, **options)
+        tidegauge.monitor(project.folder, select="orders", **options)
+        assert len(pager.open) == 2
+        del project.nodes[broken], project.nodes[unbuilt]
+        told = tidegauge.monitor(project.ran({}), **options).deliveries
+    assert [one.message.facts["Outcome"] for one in told] == ["no longer checked"] * 2
+    assert not pager.open

@@ -189,6 +189,7 @@ def test_import_gives_the_same_findings_without_elementary(tmp_path, capsys):
     assert main(["dbt", "import", str(tmp_path)]) == 0
     assert "elementary.python is not run" in capsys.readouterr().out
     assert found(check(tmp_path)) == found(before)
+    assert main(["dbt", "import", str(tmp_path)]) == 2, "the file exists"
 
     project.nodes = {model: project.nodes[model] | {"meta": {}}}
     after = check(project.save())
@@ -199,7 +200,7 @@ def test_import_gives_the_same_findings_without_elementary(tmp_path, capsys):
 
     written = (tmp_path / "tidegauge.yml").read_text()
     assert relation("orders") not in written, "a target's schema must not be written down"
-    assert main(["dbt", "import", str(tmp_path)]) == 2
+    assert main(["dbt", "import", str(tmp_path), "--force"]) == 2, "no test is left to import"
     assert (tmp_path / "tidegauge.yml").read_text() == written
 
 

@@ -12,6 +12,7 @@ from tidegauge import wording
 from tidegauge.alerts.message import Event, Message, cut
 from tidegauge.alerts.problems import Problem
 from tidegauge.config.alerts import AlertSettings
+from tidegauge.explain.incidents import RECOVERED, UNWATCHED
 from tidegauge.render import story
 from tidegauge.results import SEVERITIES, Finding, Incident, TableResult, plain
 
@@ -45,7 +46,7 @@ class Composer:
             facts, lines = {"Was": was, "Period": facts.get("Period")}, []
         links = self.links(incident) | _links(Runbook=ownership.runbook)
         everything = {
-            "Outcome": event == "resolved" and _outcome(incident),
+            "Outcome": event == "resolved" and _outcome(problem),
             "Table": table.name,
             **facts,
             "Severity": event != "resolved" and problem.severity,
@@ -207,8 +208,10 @@ def _next_step(incident: Incident | None) -> str:
     return story.advice(incident) or f"Run: tidegauge incidents show {incident.id}"
 
 
-def _outcome(incident: Incident | None) -> str:
-    return (incident.resolution or "recovered") if incident else "the check runs again"
+def _outcome(problem: Problem) -> str:
+    if problem.incident:
+        return problem.incident.resolution or RECOVERED
+    return "the check runs again" if problem.checked else UNWATCHED
 
 
 def _data(incident: Incident) -> dict[str, Any]:

@@ -54,7 +54,10 @@ def gather(
     found = load_incidents(connection, current | incidents.c.id.in_(ids))[::-1]
     # A fault that comes and goes would escape a mute with each new incident.
     mutes = {(i.table_id, i.lead.key): i.muted_until for i in found if i.muted_until}
-    return [
+    retired = set(connection.scalars(select(tables.c.id).where(tables.c.retired))) - checked
+    ended = (Problem(replace(t, status="pass"), checked=False) for t in stored if t.id in retired)
+    names = {table.name for table in run.tables}
+    return [one for one in ended if one.subject in told and one.table.name not in names] + [
         Problem(
             by_id[incident.table_id],
             replace(incident, muted_until=mutes.get((incident.table_id, incident.lead.key))),

@@ -59,7 +59,9 @@ class AlertFlags:
 class ElementaryFlags:
     project_dir: str | None = None
     """The dbt project, in place of TARGET."""
-    project_profile_target: Annotated[str | None, Parameter(alias="--profile-target")] = None
+    project_profile_target: str | None = None
+    """In place of --target."""
+    profile_target: str | None = None
     """The same as --target."""
     env: str | None = None
     """The same as --environment."""
@@ -116,7 +118,7 @@ def monitor(
     if edr.suppression_interval is not None:
         alerts.remind = alerts.remind or f"{edr.suppression_interval:f}h"
     settings = replace(settings, environment=settings.environment or edr.env)
-    dbt = replace(dbt, dbt_target=dbt.dbt_target or edr.project_profile_target)
+    dbt.dbt_target = edr.project_profile_target or dbt.dbt_target or edr.profile_target
     dbt.profiles_dir = dbt.profiles_dir or edr.profiles
     target = target or edr.project_dir
     if test and not (target or settings.config or find_config()):

@@ -28,6 +28,9 @@ class ReportFlags:
     """The folder in which the checks ran, such as a dbt project."""
     environment: Annotated[str | None, Parameter(alias="--env")] = None
     """Which environment to show, where the store holds several."""
+    target: Annotated[str | None, Parameter(alias=["-t", "--profile-target"])] = None
+    """The dbt target to show."""
+    project_profile_target: Annotated[str | None, Parameter(show=False)] = None
     table: Many = None
     """A table's name. Repeatable; takes `*` and unqualified names."""
     days_back: Annotated[int | None, Parameter(alias="-d", validator=_DAYS)] = None
@@ -55,8 +58,11 @@ class ReportFlags:
 
     def contents(self) -> dict[str, Any]:
         """As arguments of `stored_report`."""
-        same = ("environment", "days_back", "title", "select", "executions_limit")
-        return {name: getattr(self, name) for name in same} | {"tables": self.table or ()}
+        same = ("days_back", "title", "select", "executions_limit")
+        # As a check of a dbt project names it.
+        parts = dict.fromkeys([self.environment, self.project_profile_target or self.target])
+        chosen = {"environment": "/".join(filter(None, parts)) or None, "tables": self.table or ()}
+        return {name: getattr(self, name) for name in same} | chosen
 
 
 @Parameter(name="*", show=False)
@@ -65,8 +71,6 @@ class ElementaryFlags:
     """The report comes from the store, so what Elementary needs to reach its tables is unused."""
 
     profiles_dir: Annotated[Unused, Parameter(alias="-p")] = None
-    profile_target: Annotated[Unused, Parameter(alias="-t")] = None
-    project_profile_target: Unused = None
     config_dir: Annotated[Unused, Parameter(alias="-c")] = None
     target_path: Unused = None
     include: Unused = None

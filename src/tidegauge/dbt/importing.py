@@ -33,6 +33,11 @@ def native_config(project: Project, folder: Path) -> Imported:
     translated = {node.key: project.translations[node.id] for node in project.nodes}
     tables = {key: one.settings for key, one in translated.items() if one.settings}
     gaps = [f"{key}: {gap}" for key, one in translated.items() for gap in one.gaps]
+    if not (tables or gaps):
+        raise TidegaugeError(
+            "The manifest has no Elementary tests, so there is nothing to import. "
+            "`tidegauge check .` needs no config."
+        )
     source = Path(os.path.relpath(project.folder.path, folder)).as_posix()
     calls = {str(node.relation): _call(node) for node in project.manifest.tables}
     relations = re.compile("|".join(map(re.escape, sorted(calls, key=len, reverse=True))))

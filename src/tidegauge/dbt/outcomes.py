@@ -31,7 +31,7 @@ History = dict[str, list[Result]]
 
 
 def outcomes(project: "Project", store: "Store | None", as_of: datetime) -> dict[str, Outcome]:
-    builds, latest = _history(project, store)
+    builds, latest = _history(project, store, as_of)
     found: dict[str, Outcome] = defaultdict(Outcome, judge_pace(project.nodes, builds))
     for node in project.nodes:
         outcome, translation = found[node.key], project.translations[node.id]
@@ -54,7 +54,9 @@ def outcomes(project: "Project", store: "Store | None", as_of: datetime) -> dict
     return dict(found)
 
 
-def _history(project: "Project", store: "Store | None") -> tuple[History, dict[str, Result]]:
+def _history(
+    project: "Project", store: "Store | None", as_of: datetime
+) -> tuple[History, dict[str, Result]]:
     """The recent builds of each node, and the newest result of each that says anything."""
     sources = read_artifact(
         project.folder.artifacts / "sources.json", "results", "source freshness"
@@ -71,7 +73,7 @@ def _history(project: "Project", store: "Store | None") -> tuple[History, dict[s
         artifacts.record(store, environment, invocation)
     version = f"{manifest.invocation} {manifest.metadata.get('generated_at')}"
     artifacts.save_catalogue(
-        store, environment, project.folder.name, version, lambda: assets_of(manifest)
+        store, environment, project.folder.name, version, lambda: assets_of(manifest), as_of
     )
     builds = artifacts.history(
         store, environment, kinds=BUILDS, last=_REMEMBERED_RUNS, ran=True, brief=True

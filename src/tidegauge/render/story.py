@@ -187,6 +187,8 @@ def unevaluated(table: TableResult) -> list[str]:
     sentences = []
     for status, reason in sorted(groups, key=lambda key: (key[0], -len(groups[key]))):
         checks = groups[status, reason]
+        if status == "error" and len(checks) == 1 and reason and reason in (table.error or ""):
+            continue  # The table's error says it.
         what = subject(checks[0])
         if len(checks) > 1:
             columns = {check.column for check in checks}

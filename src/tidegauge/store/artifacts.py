@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tidegauge.store.schema import Json, Words, metadata, tables
+from tidegauge.explain.incidents import UNWATCHED
+from tidegauge.store.schema import Json, Words, incidents, metadata, tables
 
 if TYPE_CHECKING:
     from tidegauge.store import Store
@@ -166,24 +168,46 @@ def last_invocation(
 
 
 def save_catalogue(
-    store: "Store", environment: str, project: str, version: str, assets: Callable[[], list[Asset]]
+    store: "Store",
+    environment: str,
+    project: str,
+    version: str,
+    assets: Callable[[], list[Asset]],
+    now: datetime,
 ) -> None:
     """Replaces the project's catalogue, unless this version is the stored one."""
     identity = {"environment": environment, "project": project}
     with store.lock(_LOCK), store.transaction() as connection:
         if connection.scalar(sa.select(catalogues.c.version).filter_by(**identity)) != version:
+            before = _table_names(connection, environment)
             connection.execute(catalogues.delete().filter_by(**identity))
             content = {"version": version, "assets": list(map(list, assets()))}
             connection.execute(catalogues.insert(), identity | content)
+            _retire(connection, environment, before - _table_names(connection, environment), now)
+
+
+def _retire(connection: sa.Connection, environment: str, names: set[str], now: datetime) -> None:
+    """No run will look at a deleted or renamed model again, so none would close its incidents."""
+    gone = tables.c.environment == environment, tables.c.name.in_(names)
+    connection.execute(tables.update().where(*gone), {"retired": True})
+    theirs = incidents.c.table_id.in_(sa.select(tables.c.id).where(*gone))
+    closed = {"state": "resolved", "resolved_at": now, "resolution": UNWATCHED}
+    connection.execute(incidents.update().where(theirs, incidents.c.state == "open"), closed)
+
+
+def _table_names(connection: sa.Connection, environment: str) -> set[str]:
+    return {one.key for one in _assets(connection, environment) if one.type in (*BUILDS, "source")}
+
+
+def _assets(connection: sa.Connection, environment: str) -> list[Asset]:
+    stored = connection.scalars(sa.select(catalogues.c.assets).filter_by(environment=environment))
+    return [Asset(*fields) for assets in stored for fields in assets]
 
 
 def catalogue(store: "Store", environment: str) -> dict[str, Asset]:
     """By id, over all the projects of an environment."""
     with store.reading() as connection:
-        stored = connection.scalars(
-            sa.select(catalogues.c.assets).filter_by(environment=environment)
-        )
-        return {fields[0]: Asset(*fields) for assets in stored for fields in assets}
+        return {asset.id: asset for asset in _assets(connection, environment)}
 
 
 def is_troubled(store: "Store", environment: str, name: str) -> bool:
