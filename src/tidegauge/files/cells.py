@@ -16,6 +16,8 @@ class Dialect:
     decimal: str = "."
     encoding: str = "utf-8"
     newline: str = "\n"
+    titles: dict[str, str] = field(default_factory=dict)
+    """By name, the header's cells that were tidied to make it."""
 
 
 @dataclass
@@ -36,7 +38,7 @@ class Cells:
     """The last row of a text file or sheet, above any labelled totals and notes."""
     is_cut: bool = False
     """The last row alone lacks cells, and it has no line end."""
-    dialect: Dialect = Dialect()
+    dialect: Dialect = field(default_factory=Dialect)
     notes: list[str] = field(default_factory=list)
 
 

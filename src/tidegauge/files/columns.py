@@ -110,7 +110,7 @@ class Loader:
                 self.notes.append(f'Column "{name}" {reading.note}.')
         empty = {name for name, reading in loaded.items() if reading == EMPTY}
         kept = (
-            f"v{n}{self._stored_type(name)} AS {quoted(name)}"
+            f"v{n}{self._stored_type(n, name)} AS {quoted(name)}"
             for n, name in enumerate(self.names)
             if not self._is_padding(n, name)
         )
@@ -124,9 +124,14 @@ class Loader:
                 counts[name] = counts.get(name, 0) + 1
         return Loaded(select, empty, self.notes, bad, counts, self.decimal, self.table)
 
-    def _stored_type(self, name: str) -> str:
+    def _stored_type(self, n: int, name: str) -> str:
         types = {cells.stored.get(name) for cells in self.parts.values() if name in cells.text}
-        return f"::{types.pop()}" if self.as_stored and len(types) == 1 and all(types) else ""
+        if not (self.as_stored and len(types) == 1 and all(types)):
+            return ""
+        # A double would round such whole numbers, so their column stays text.
+        long = f"FROM {self.table} WHERE regexp_full_match(v{n}, '-?[0-9]{{16,}}') LIMIT 1"
+        rounds = types == {"DOUBLE"} and self.connection.execute(long).fetchall()
+        return "" if rounds else f"::{types.pop()}"
 
     def _is_padding(self, n: int, name: str) -> bool:
         """A separator at the end of each row makes a column with no name and no values."""

@@ -43,7 +43,7 @@ def read(
         raise TidegaugeError(f"{file} is not all {encoding} text. Give its --encoding.") from None
     cells.is_cut &= not text.latest.endswith(("\n", "\r"))
     newline = "\r\n" if text.first.endswith("\r\n") else "\n"
-    cells.dialect = Dialect(text.separator, encoding=encoding, newline=newline)
+    cells.dialect = Dialect(text.separator, ".", encoding, newline, cells.dialect.titles)
     if not options.encoding and not encoding.startswith("utf"):
         cells.notes.append(f"Read {file} as {encoding}; --encoding sets another.")
     return cells

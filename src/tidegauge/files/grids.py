@@ -11,7 +11,7 @@ from tidegauge import wording
 from tidegauge.config.files import FileOptions
 from tidegauge.errors import TidegaugeError
 from tidegauge.files import layout
-from tidegauge.files.cells import SAMPLE_ROWS, Cells, distinct_names
+from tidegauge.files.cells import SAMPLE_ROWS, Cells, Dialect, distinct_names
 from tidegauge.files.layout import Row, extent, filled
 from tidegauge.files.parts import EmptyFileError
 from tidegauge.files.workspace import Workspace, literal, path_literal
@@ -125,6 +125,7 @@ def cells_of(
         {name: [row[n] for row in sample if n < len(row)] for n, name in enumerate(names)},
         unnamed={name for name, cell in zip(names, top.header, strict=True) if not cell.strip()},
         skip=f"{empty} OR ({repeated})" if len(names) > 1 else "false",
+        dialect=Dialect(titles={a: b for a, b in zip(names, top.header, strict=True) if a != b}),
     )
     if top.titles:
         count = wording.count(top.titles, "row")

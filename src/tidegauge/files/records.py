@@ -50,7 +50,7 @@ def read(
     types: dict[str, Any] = dict(found.children)
     # Given as text, times keep their offsets and days are not taken for months.
     wanted = ", ".join(
-        f"{literal(name)}: {literal(_without_times(native) if native.id in _NESTED else 'VARCHAR')}"
+        f"{literal(name)}: {literal(_unguessed(native) if native.id in _NESTED else 'VARCHAR')}"
         for name, native in types.items()
     )
     cells = of_relation(f"{reader}, records = true, columns = {{{wanted}}})", file, connection)
@@ -81,14 +81,16 @@ def _record_type(reader: str, file: str, connection: Connection) -> Any:
         raise TidegaugeError(f"{file} {problem}.") from None
 
 
-def _without_times(native: Any) -> str:
-    """A nested type, with text where DuckDB has guessed at a spelling of times."""
+def _unguessed(native: Any) -> str:
+    """A nested type, with text where DuckDB has guessed at a time or UUID, or found no type."""
     if native.id == "struct":
-        fields = (f"{quoted(name)} {_without_times(child)}" for name, child in native.children)
+        fields = (f"{quoted(name)} {_unguessed(child)}" for name, child in native.children)
         return f"STRUCT({', '.join(fields)})"
     if native.id == "list":
-        return f"{_without_times(native.child)}[]"
-    return "VARCHAR" if native.id.startswith(("date", "time")) else str(native)
+        return f"{_unguessed(native.child)}[]"
+    if native.id == "map":
+        return f"MAP(VARCHAR, {_unguessed(dict(native.children)['value'])})"
+    return str(native) if native.id in _NOT_TEXT else "VARCHAR"
 
 
 def records_in(document: dict[str, Any]) -> Iterable[Any] | None:
