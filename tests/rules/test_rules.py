@@ -215,6 +215,12 @@ def test_text_among_sqlite_numbers_is_found_and_meets_no_limit():
     assert result["results"][0]["result"] == {"observed_value": 1}
 
 
+def test_hours_are_refused_in_buckets_of_a_day():
+    row_count = {"when": [{"hours": [3], "min": 500}]}
+    table = check(orders(days=2, rows=5), **QUIET | {"row_count": row_count})
+    assert "`hours` needs buckets shorter than a day" in table.error
+
+
 def test_a_final_line_break_breaks_a_pattern():
     Warehouse("sqlite", "shop.sqlite").load(items=pl.DataFrame({"zip": ["12", "12\n"]}))
     for pattern in (r"\d+", r"(?!0)\d+"):
