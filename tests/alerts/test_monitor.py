@@ -191,3 +191,11 @@ def test_it_writes_a_report_and_a_recovery_quotes_no_bad_figure_as_current(hook,
     until(NOW + DAY).write_parquet(broken[0])
     (resolved,) = tidegauge.monitor(broken[0], as_of=NOW + DAY, **options).deliveries
     assert list(resolved.message.facts) == ["Outcome", "Table", "Was", "Period", "Incident"]
+
+
+@pytest.mark.parametrize(
+    "given", ["xoxb-1-leaked", "--tokn=xoxb-2-leaked", "--hok=https://a/leaked"]
+)
+def test_a_secret_with_a_wrong_flag_is_not_quoted(cli, given):
+    refused = cli("monitor", "orders.csv", given)
+    assert (refused.code, "leaked" in refused.err) == (2, False)

@@ -369,8 +369,17 @@ def test_a_digest_does_not_say_that_an_added_column_recovered(scene):
 
 @pytest.mark.parametrize("metric", ["table_removed", "dbt_run"])
 def test_a_table_that_is_not_there_is_one_alert(scene, metric):
+    scene.routes[0]["kinds"] = ["error"]
     scene.open(metric=metric, downstream=["revenue"])
     for name in ("orders", "revenue", "other"):
         scene.table(name).error = "There is no such table."
     told = {(d.message.table, d.message.incident) for d in scene.monitor().deliveries}
     assert told == {("orders", 1), ("other", None)}
+
+
+def test_a_new_normal_cannot_start_in_the_future(scene):
+    incident = scene.open()
+    scene.monitor()
+    with pytest.raises(TidegaugeError, match="after the last run"):
+        lifecycle.feedback(scene.store, incident.id, "new_normal", since="2052-06-18")
+    assert lifecycle.show(scene.store, incident.id).state == "open"

@@ -35,7 +35,10 @@ class Problem:
 
     @property
     def kinds(self) -> set[str]:
-        return {finding.kind for finding in self.incident.findings} if self.incident else {"error"}
+        if not self.incident:
+            return {"error"}
+        kinds: set[str] = {finding.kind for finding in self.incident.findings}
+        return kinds | {"error"} if _stops_checks(self.incident) else kinds
 
     @property
     def error(self) -> str:
@@ -62,13 +65,17 @@ class Problem:
         return result
 
 
+def _stops_checks(incident: Incident) -> bool:
+    return any(finding.metric in (BUILD, "table_removed") for finding in incident.findings)
+
+
 def checks_of(run: Run) -> list[Problem]:
     """One for each table, unless an incident already tells why the table is not there."""
     absent = {
         name
         for table in run.tables
         for incident in table.open_incidents
-        if any(finding.metric in (BUILD, "table_removed") for finding in incident.findings)
+        if _stops_checks(incident)
         for name in (table.name, *incident.downstream)
     }
     return [Problem(t) for t in run.tables if not (t.error and not t.columns and t.name in absent)]

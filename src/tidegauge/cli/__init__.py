@@ -55,9 +55,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 141
     except (TidegaugeError, CycloptsError, OSError) as error:
         if isinstance(error, CycloptsError):
-            # A webhook URL whose flag was forgotten would be quoted back.
+            # A webhook URL or a token whose flag was forgotten or misspelt would be quoted back.
             for argument in arguments or sys.argv:
-                keep_secret(argument if argument.startswith("http") else None)
+                value = argument.partition("=")[2] if argument.startswith("-") else argument
+                keep_secret(value if value.startswith(("http", "xox", "whsec_")) else None)
         lines = redact(_explained(error)).splitlines()
         print("tidegauge: " + "\n".join(map(wording.printable, lines)), file=sys.stderr)
         return 2

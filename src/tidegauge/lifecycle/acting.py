@@ -86,7 +86,7 @@ class Desk:
             )
         for incident in filter(can_accept, self.with_repeats(ids)):
             action = self.close(incident, resolution)
-            start = epoch(since, self.table(incident).timezone) if since else None
+            start = past_epoch(since, self.table(incident)) if since else None
             action.lessons = list(lessons_of(self.connection, incident, "restart", start))
             if action.lessons and (first := since or incident.since):
                 action.detail = f"its baseline starts again from {first:%Y-%m-%d %H:%M}"
@@ -100,6 +100,13 @@ def acting(store: Store, kind: Deed, note: str | None) -> Iterator[Desk]:
     with store.lock("actions"), store.transaction() as connection:
         yield (desk := Desk(connection, kind, note and note.encode(errors="replace").decode()))
         save_actions(connection, desk.done)
+
+
+def past_epoch(moment: datetime, table: Any) -> int:
+    """Until a baseline starts, nothing is judged, so a mistyped year would hide every fault."""
+    if (seconds := epoch(moment, table.timezone)) > table.as_of.timestamp() + 86400:
+        raise TidegaugeError(f"{moment:%Y-%m-%d} is after the last run. Give an earlier date.")
+    return seconds
 
 
 def can_accept(incident: Incident) -> bool:

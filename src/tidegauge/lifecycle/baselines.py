@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Row, select
 
 from tidegauge.config.values import seconds_in
 from tidegauge.errors import TidegaugeError, suggest
-from tidegauge.lifecycle.acting import acting
+from tidegauge.lifecycle.acting import acting, past_epoch
 from tidegauge.lifecycle.lookup import find_tables, parse_moment
 from tidegauge.lifecycle.teaching import Teaching, is_learned
 from tidegauge.measure.memory import Lesson
@@ -35,8 +35,8 @@ def missed(
     if len(str(until or on).strip()) <= len("2026-02-17"):
         last += timedelta(days=1, seconds=-1)
     with acting(store, "missed", note) as desk:
-        for row in _tables(desk.connection, table, environment, first):
-            start, end = epoch(first, row.timezone), epoch(last, row.timezone)
+        for row in _tables(desk.connection, table, environment):
+            start, end = past_epoch(first, row), epoch(last, row.timezone)
             if end < start:
                 raise TidegaugeError(f"{until} is before {on}. Swap them.")
             if first.time() != datetime.min.time() or row.every in ("week", "month"):
@@ -59,8 +59,8 @@ def reset(
     """Starts the baseline from a date, and resolves the incidents that the old one raised."""
     first = parse_moment(since)
     with acting(store, "reset", note) as desk:
-        for row in _tables(desk.connection, table, environment, first):
-            start = epoch(first, row.timezone)
+        for row in _tables(desk.connection, table, environment):
+            start = past_epoch(first, row)
             lessons = _lessons(desk.connection, row, column, "restart", start, start)
             about = f"{row.name}{f'.{column}' if column else ''} from {since}"
             desk.done.append(Action("reset", row.id, None, desk.note, about, lessons=lessons))
@@ -72,14 +72,10 @@ def reset(
     return desk.done
 
 
-def _tables(
-    connection: Connection, pattern: str, environment: str | None, moment: datetime
-) -> list[Row[Any]]:
+def _tables(connection: Connection, pattern: str, environment: str | None) -> list[Row[Any]]:
     rows = find_tables(connection, pattern, environment)
     if len(environments := sorted({row.environment for row in rows})) > 1:
         raise TidegaugeError(f"{pattern} is in {' and '.join(environments)}. Name the environment.")
-    if any(epoch(moment, row.timezone) > row.as_of.timestamp() + 86400 for row in rows):
-        raise TidegaugeError(f"{moment:%Y-%m-%d} is after the last run. Give an earlier date.")
     return rows
 
 
