@@ -10,7 +10,7 @@ import tidegauge
 from tests.alerts import fakes
 from tests.alerts.fakes import SlackBot
 from tests.dbt.helpers import DEV, NOW, Builder, check, execute, found, orders, relation
-from tidegauge import TidegaugeError
+from tidegauge import TidegaugeError, lifecycle
 from tidegauge.cli import main
 from tidegauge.dbt import load_project
 from tidegauge.dbt.elementary_tables import elementary_tables
@@ -289,3 +289,12 @@ def test_a_deleted_model_closes_its_tickets(project):
         told = tidegauge.monitor(project.ran({}), **options).deliveries
     assert [one.message.facts["Outcome"] for one in told] == ["no longer checked"] * 2
     assert not pager.open
+
+
+def test_a_false_alarm_about_a_run_is_not_raised_anew(project, store):
+    for back in range(8, -1, -1):
+        project.ran(built(1000 + back if back else 0), at=NOW - back * DAY)
+        load_project(project.folder).outside(store, NOW)
+    (incident,) = stored_check(project).tables[0].incidents
+    lifecycle.feedback(store, incident.id, "false_alarm")
+    assert [one.id for one in stored_check(project).tables[0].incidents] == [incident.id]

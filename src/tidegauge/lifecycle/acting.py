@@ -81,8 +81,8 @@ class Desk:
     def restart(self, ids: list[Incident], resolution: str, since: datetime | None) -> None:
         if fixed := next((incident for incident in ids if not can_accept(incident)), None):
             raise TidegaugeError(
-                f"Incident {fixed.id} is about a rule, or a stale or empty table, and not a new "
-                "level or schema. Mend the data, change that check in the config, or mute it."
+                f"Incident {fixed.id} is about a rule, a run of dbt, or a stale or empty table, "
+                "and not a new level or schema. Mend the data, change that check, or mute it."
             )
         for incident in filter(can_accept, self.with_repeats(ids)):
             action = self.close(incident, resolution)

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 
 from tidegauge.measure.memory import Lesson
 from tidegauge.results import Finding, Incident, SeriesKey
+from tidegauge.store.artifacts import WATCH
 from tidegauge.store.feedback import epoch, series_key
 from tidegauge.store.schema import watches
 
@@ -21,7 +22,7 @@ def is_learned(finding: Finding) -> bool:
 def would_return(finding: Finding) -> bool:
     """Whether the next run finds it again, whatever people say."""
     timeless_rule = finding.kind == "rule" and finding.start is None
-    stuck = finding.metric in ("empty", "unreadable_values")
+    stuck = finding.metric in ("empty", "unreadable_values") or finding.watch == WATCH
     return timeless_rule or stuck or finding.kind == "freshness"
 
 
