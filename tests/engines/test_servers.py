@@ -8,7 +8,7 @@ import pytest
 import tidegauge
 from tests import servers
 from tests.engines.helpers import Warehouse, opened
-from tests.tables import NOW, damage, orders
+from tests.tables import NOW, check, damage, orders
 from tidegauge import TidegaugeError
 from tidegauge.engines import database
 from tidegauge.engines.sql import template
@@ -157,3 +157,22 @@ def test_mariadb_tells_when_a_table_was_last_written(warehouses):
     warehouses("mariadb").execute("CREATE TABLE touched (n int)", "INSERT INTO touched VALUES (1)")
     with warehouses("mariadb").open() as engine:
         assert before <= engine.describe("touched").modified_at <= datetime.now(UTC)
+
+
+def test_postgres_rules_read_short_floats_nan_and_word_edges_as_people_do(postgres):
+    postgres.execute(
+        "CREATE SCHEMA tidegauge; CREATE TABLE tidegauge.runs (n int)",
+        "CREATE TABLE keys AS SELECT 1 AS id",
+        "CREATE TABLE t AS SELECT 0.3::real r, 'NaN'::numeric n, 'a b' s, 2 id, "
+        "DATE '2026-01-01' ts",
+    )
+    columns = {
+        "r": {"range": [0.3, 0.3]},
+        "n": {"range": {"min": 0}},
+        "s": {"pattern": r"a\b.b"},
+        "id": {"references": {"table": "keys", "scope": "bucket"}},
+    }
+    table = check(postgres.url, "2026-01-02", table="t", store=False, columns=columns)
+    assert {f.column for f in table.findings if f.kind == "rule"} == {"n", "id"}
+    with postgres.open() as engine:
+        assert engine.tables() == ["public.keys", "public.t"]

@@ -221,6 +221,14 @@ def test_hours_are_refused_in_buckets_of_a_day():
     assert "`hours` needs buckets shorter than a day" in table.error
 
 
+def test_a_short_float_meets_the_limit_that_it_was_written_as():
+    frame = pl.DataFrame({"n": pl.Series([0.1, 0.3], dtype=pl.Float32)})
+    kwargs = {"column": "n", "min_value": 0.3, "max_value": 0.3}
+    suite = {"expectations": [{"type": "expect_column_max_to_be_between", "kwargs": kwargs}]}
+    [result] = validate(frame, suite).to_dict()["results"]
+    assert (result["success"], result["result"]) == (True, {"observed_value": 0.3})
+
+
 def test_a_final_line_break_breaks_a_pattern():
     Warehouse("sqlite", "shop.sqlite").load(items=pl.DataFrame({"zip": ["12", "12\n"]}))
     for pattern in (r"\d+", r"(?!0)\d+"):

@@ -91,7 +91,9 @@ class Database(Engine):
 
     def tables(self) -> list[str]:
         entries = chain.from_iterable(self._listing(self.catalog, self.schema).values())
-        return [self._name(entry) for entry in sorted(entries, key=lambda entry: entry.path)]
+        # The store may be in the same database, in a schema of this name.
+        theirs = (entry for entry in entries if self.schema or entry.path[-2:-1] != (TAG,))
+        return [self._name(entry) for entry in sorted(theirs, key=lambda entry: entry.path)]
 
     def describe(self, name: str, options: FileOptions | None = None) -> Table:
         entry = self.find(name)

@@ -21,6 +21,9 @@ from tidegauge.rules.rows import each_value, failures
 _KEPT_FOR_SAMPLES = 200
 # Lookarounds, backreferences and the like, which most engines lack or read differently.
 _BEYOND_SQL = re.compile(r"\(\?(?:<?[=!]|P=|[>#(]|[a-z]*[xa][a-z]*[):])|(?<!\\)\\[1-9Zu]|[*+?]\+")
+# To PostgreSQL \b is a backspace, so a search for a forbidden word would find nothing.
+_IN_POSTGRES = {r"\b": r"\y", r"\B": r"\Y"}
+_ESCAPE = re.compile(r"\\.")
 # SQL Server's LIKE has classes. A range such as [0-9] is never meant as text, as [ERROR] may be.
 _RANGE = re.compile(r"\[\^?(?:[0-9]-[0-9]|[a-z]-[a-z]|[A-Z]-[A-Z])+\]")
 
@@ -43,6 +46,8 @@ def search(
         return _read(
             subject, found, problem, lambda v: join(p.search(v) for p in compiled) == wanted
         )
+    if subject.engine.dialect == "postgres":
+        patterns = [_ESCAPE.sub(lambda e: _IN_POSTGRES.get(e[0], e[0]), p) for p in patterns]
     hits = (template("TG_SEARCH(:value, :pattern)", value=text(found), pattern=p) for p in patterns)
     matched = (all_of if every else any_of)(*hits)
     return replace(

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, time, tzinfo
 from typing import Any, Literal
 from unicodedata import normalize
 
+import numpy as np
 from sqlglot import exp
 
 from tidegauge.engines.sql import Sql, template
@@ -17,6 +18,7 @@ from tidegauge.rules.model import Subject, all_of
 Constant = str | int | float
 
 _FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
+_SHORT_FLOATS = {("duckdb", "FLOAT"), ("postgres", "real")}
 _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), 1) | dict.fromkeys(
     ("false", "f", "no", "n", "0"), 0
 )
@@ -38,6 +40,8 @@ class Operand:
     family: Family
     sql: Sql
     zone: tzinfo
+    is_short: bool = False
+    """Its floats have 32 bits, so that the 0.3 it stores is a little more than 0.3."""
 
     def constant(self, value: Any) -> Constant:
         """A person's value on the same scale. Raises where it has no place on it."""
@@ -74,6 +78,8 @@ class Operand:
             return moment.date() if self.family == Family.DATE else moment.replace(tzinfo=None)
         if self.family == Family.BOOLEAN:
             return bool(value)
+        if self.is_short:
+            return float(str(np.float32(value)))
         return value if isinstance(value, int) else float(value)
 
     def among(self, values: Iterable[Any]) -> Sql:
@@ -91,7 +97,7 @@ class Operand:
             return int(value)
         if math.isnan(number := float(value)):
             raise ValueError(value)
-        return number
+        return float(np.float32(number)) if self.is_short and abs(number) < 1e38 else number
 
     def _seconds(self, value: Any) -> int | float:
         moment = moment_of(value)
@@ -107,6 +113,8 @@ def operand(subject: Subject, name: str, *limits: Any) -> Operand:
     """`limits` are what the column will be ordered against, which may say how to read it."""
     column = subject.column(name)
     family, spelling = column.family, _SPELLINGS.get(column.family, ":value")
+    if (subject.engine.dialect, column.type) in _SHORT_FLOATS:
+        return Operand(column, family, double(column), subject.zone, is_short=True)
     if family in NUMBERS and column.name in subject.table.bad_values:
         # SQLite keeps the text, and sorts it above every number.
         spelling = "CASE WHEN TG_DOUBLE(:value) IS NOT NULL THEN :value END"

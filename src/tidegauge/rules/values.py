@@ -71,7 +71,10 @@ def in_range(subject: Subject, column: str, low: Any, high: Any) -> RowTest:
         # A date covers its whole day.
         limits = Limits(low, last + timedelta(days=1), strict_high=True)
     test = between(subject, column, limits)
-    if found.family != Family.FLOAT:
+    holds_nan = found.family == Family.FLOAT or (
+        found.family == Family.DECIMAL and subject.engine.dialect == "postgres"
+    )
+    if not holds_nan:
         return test
     # Engines sort NaN above every number, so it would meet any minimum.
     wild = all_of(present(found), template("TG_FINITE(:value) IS NULL", value=found.sql))
