@@ -229,6 +229,12 @@ def test_a_short_float_meets_the_limit_that_it_was_written_as():
     assert (result["success"], result["result"]) == (True, {"observed_value": 0.3})
 
 
+@pytest.mark.parametrize("name", ["row_count", "total"])
+def test_two_metrics_cannot_share_a_name(small, name):
+    table = run(small, metrics={"total": "sum(id)"}, checks=[{"metrics": {name: "sum(line)"}}])
+    assert f'are called "{name}"' in table.error
+
+
 def test_a_final_line_break_breaks_a_pattern():
     Warehouse("sqlite", "shop.sqlite").load(items=pl.DataFrame({"zip": ["12", "12\n"]}))
     for pattern in (r"\d+", r"(?!0)\d+"):

@@ -21,9 +21,11 @@ from tidegauge.engines.sql import Sql, template
 from tidegauge.engines.tables import Column, NoSuchColumnError, Table
 from tidegauge.errors import TidegaugeError, redact, suggest
 from tidegauge.measure.buckets import DAY, as_instant
+from tidegauge.measure.memory import ROWS
+from tidegauge.measure.metrics import CUSTOM
 from tidegauge.measure.plan import Plan
 from tidegauge.measure.watch import Monitor, Watch
-from tidegauge.results import Evaluation, Finding
+from tidegauge.results import Evaluation, Finding, SeriesKey
 from tidegauge.rules.declared import Declared, named_columns, table_rules, tests
 from tidegauge.rules.model import RowTest, Rule, Subject, Verdict, all_of
 from tidegauge.rules.relations import repeats
@@ -48,6 +50,20 @@ def plan_rules(plan: Plan, config: Config) -> None:
                 watch.monitors.append(_monitor(plan, declared, subject, watch))
             except TidegaugeError as error:
                 plan.unevaluated.append(_unevaluated(plan, declared, error))
+    for watch in plan.scopes.watches.values():
+        _refuse_namesakes(plan, watch)
+
+
+def _refuse_namesakes(plan: Plan, watch: Watch) -> None:
+    """Series go by name, so one aggregate would be judged by the other's values."""
+    meanings: dict[SeriesKey, Sql | None] = {ROWS: None}
+    for monitor in watch.monitors[:]:
+        sql = monitor.subject.sql if monitor.subject and monitor.metric.reducer is CUSTOM else None
+        if sql and meanings.setdefault(monitor.key, sql) != sql:
+            watch.monitors.remove(monitor)
+            name = monitor.metric.name
+            reason = f'Two different metrics or rules are called "{name}". Rename one.'
+            plan.unevaluated.append(Evaluation(monitor.kind, monitor.column, name, "error", reason))
 
 
 def check_rules(plan: Plan, config: Config) -> Outcome:
