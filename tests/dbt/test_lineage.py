@@ -6,7 +6,7 @@ from tests.dbt.helpers import NOW, Builder, relation
 from tidegauge import TidegaugeError
 from tidegauge.dbt import load_project
 from tidegauge.explain.lineage import ROWS, link
-from tidegauge.results import ColumnProfile, Finding, Incident, Run, TableResult
+from tidegauge.results import ColumnProfile, Finding, Incident, Ownership, Run, TableResult
 
 DAY = datetime(2026, 2, 16)
 RAW = relation("orders", "raw")
@@ -142,3 +142,15 @@ def test_the_upstream_setting_links_like_symptoms():
     run.tables[0].upstream = ["copy"]
     with pytest.raises(TidegaugeError, match="circle"):
         link(run)
+
+
+def test_a_failed_test_upstream_hides_no_other_and_no_owner(lineage):
+    owned = nulls("contact")
+    owned.ownership = Ownership(owners=["@tester"])
+    run, (root, echo, other) = run_with(
+        raw__orders=[nulls("email"), Finding("rule", "adds_up", "")],
+        staged=[owned],
+        revenue=[Finding("rule", "no_refunds", "")],
+    )
+    link(run, lineage)
+    assert (echo.caused_by, other.caused_by, root.owners[-1]) == (root.id, None, "@tester")

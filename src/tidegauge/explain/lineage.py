@@ -88,7 +88,10 @@ class _Taint(NamedTuple):
 def _alike(finding: Finding, cause: Finding) -> bool:
     """Without the SQL, only the same symptom in a column of the same name is the same fault."""
     same_column = (finding.column or "").casefold() == (cause.column or "").casefold()
-    return same_column and (finding.column is not None or finding.kind == cause.kind)
+    same_check = finding.kind == cause.kind and (
+        finding.kind != "rule" or finding.metric == cause.metric
+    )
+    return same_column and (finding.column is not None or same_check)
 
 
 def _is_about_rows(finding: Finding) -> bool:
@@ -120,6 +123,8 @@ def link(run: Run, lineage: Lineage | None = None) -> list[Incident]:
             incident.downstream, incident.owners = [], []
             if root:
                 root.severity = max(root.severity, incident.severity, key=SEVERITIES.index)
+                theirs = (o for f in incident.findings if f.ownership for o in f.ownership.owners)
+                root.owners = list(dict.fromkeys([*root.owners, *theirs]))
             elif reach := graph.spread(incident, table.name):
                 roots.append((incident, reach))
                 incident.downstream = sorted(reach, key=lambda name: name in graph.exposures)
