@@ -274,3 +274,13 @@ def test_a_table_that_metadata_shows_unchanged_is_not_scanned(rows, queries, mon
     assert [sql for sql in queries if "tg_" in sql] == []
     assert later.rows == first.rows
     assert found(later) == ([("freshness", None, "freshness")] if later.time else [])
+
+
+@pytest.mark.parametrize(
+    ("later", "resolution"), [({"max": 10_000}, "recovered"), (None, "no longer checked")]
+)
+def test_a_rule_that_is_deleted_while_failing_has_not_recovered(tmp_path, later, resolution):
+    rows, store = orders(20, 100), {"store": tmp_path / "store", "table": "orders"}
+    check(rows, NOW - DAY / 4, columns={"amount": {"range": {"max": 50}}}, **store)
+    table = check(rows, columns={"amount": {"range": later}} if later else {}, **store)
+    assert [incident.resolution for incident in table.incidents] == [resolution]

@@ -36,17 +36,11 @@ def mark_new_and_vanished(judge: Judge, lines: list[Line]) -> None:
         if not (share == 0).any():
             continue
         known = int((share[:born] == 0).sum()) >= line.monitor.judging.min_history
-        if (
-            known
-            and share[born] * rows[born] > SHARED_BY - 0.5
-            and (
-                share[born] >= _least_new(judge, line, births, born, filled)
-                or _respells(
-                    line, [old for old, s in pairs if np.nanmean(s[:born]) >= _STEADY_SHARE]
-                )
-            )
-        ):
-            _mark(line, filled[born], "new", 0)
+        if known and share[born] * rows[born] > SHARED_BY - 0.5:
+            steady = [old for old, s in pairs if np.nansum(s[:born]) >= _STEADY_SHARE * born]
+            least = 0 if _respells(line, steady) else _least_new(judge, line, births, born, filled)
+            if share[born] >= least:
+                _mark(line, filled[born], "new", 0)
         if np.nanmax(share) >= _STEADY_SHARE:
             for at, usual in _vanished(judge, line, share, rows):
                 expected = usual if line.monitor.metric is VALUE_SHARE else usual * rows[at]

@@ -91,7 +91,13 @@ class Follower:
         unjudged = case.incident and (unknown & held or (self.partial and keys - evaluated.keys()))
         if not case.ongoing and not unjudged:
             incident.state, incident.resolved_at = "resolved", self.now
-            gone = all(key.watch and key.watch not in {k.watch for k in evaluated} for key in keys)
+            checked = {key._replace(segment=None) for key in evaluated}
+            watches = {key.watch for key in checked}
+            gone = all(
+                (key.watch and key.watch not in watches)
+                or (key.kind == "rule" and key._replace(segment=None) not in checked)
+                for key in keys
+            )
             noted = all(f.metric == ADDED or (f.expected == 0 and f.segment) for f in findings)
             incident.resolution = NOTED if noted else UNWATCHED if gone else RECOVERED
             incident.historical = not case.incident and findings[0].watch in self.first_watches
