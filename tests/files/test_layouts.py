@@ -5,7 +5,7 @@ import gzip
 import io
 import json
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, time
 
 import pytest
 import xlsxwriter
@@ -128,6 +128,11 @@ def test_sheet_keeps_small_numbers_times_and_codes(tmp_path):
         (1.5e-12, datetime(2026, 1, 1), "007"),
         (0.3, datetime(2026, 1, 1, 8, 30), "012"),
     ]
+
+
+def test_a_time_of_day_gets_no_date(tmp_path):
+    path = workbook(tmp_path / "b.xlsx", S=["ab", (1, time(10, 5)), (2, time(0, 0))])
+    assert read_frame(path)["b"].to_list() == ["10:05:00", "00:00:00"]
 
 
 def test_each_sheet_is_a_table(tmp_path):

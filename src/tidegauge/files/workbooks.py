@@ -122,7 +122,9 @@ def _rows(workbook: Any, sheet: str, errors: dict[int, dict[int, str]]) -> Itera
         return pl.DataFrame(load("boolean"))
 
     def cell(n: int) -> pl.Expr:
-        text, number = pl.nth(n), pl.nth(n + texts.width)
+        # A time of day comes with Excel's day zero.
+        text = pl.nth(n).str.replace(r"^1899-12-31 (\d\d:[\d:.]+)$", "$1")
+        number = pl.nth(n + texts.width)
         # As text, fractions are rounded to nine places and dates gain a time.
         is_rounded = text.str.contains(r"^-?\d+(\.\d+)?$") & (
             text.cast(float, strict=False) != number
