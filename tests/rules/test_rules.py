@@ -235,6 +235,13 @@ def test_two_metrics_cannot_share_a_name(small, name):
     assert f'are called "{name}"' in table.error
 
 
+def test_an_error_of_sqlite_quotes_no_value():
+    Warehouse("sqlite", "shop.sqlite").load(items=pl.DataFrame({"path": [MARKER]}))
+    table = run("shop.sqlite", conditions={"c": "json_extract('{}', path) IS NULL"})
+    assert "a value" in table.error
+    assert MARKER not in table.error
+
+
 def test_a_final_line_break_breaks_a_pattern():
     Warehouse("sqlite", "shop.sqlite").load(items=pl.DataFrame({"zip": ["12", "12\n"]}))
     for pattern in (r"\d+", r"(?!0)\d+"):

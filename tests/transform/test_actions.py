@@ -150,7 +150,7 @@ def test_the_summary_counts_and_shows_the_bounds():
         ],
         *[
             ({"method": "percentile", "threshold": bad}, "from 0 to 100")
-            for bad in (50, 101, (99, 1), (-1, 50))
+            for bad in ((0.01, 0.99), 50, 101, (99, 1), (-1, 50))
         ],
         *[({"window": bad}, "whole number of rows") for bad in (0, 1, 2.5, "7d")],
         ({"order_by": "id"}, "Give `window`"),

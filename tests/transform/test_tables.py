@@ -71,9 +71,29 @@ def test_each_format_is_written_and_read(suffix):
     assert_frame_equal(read_frame(f"second.{suffix}"), expected.with_columns(amount_anomaly=False))
 
 
+def test_a_header_with_blanks_and_repeats_is_kept():
+    Path("in.csv").write_text(text := ",amount,n,n, s \n0,1,a,b,c\n1,2,a,b,c\n")
+    assert run("in.csv --action remove --output out.csv") == 0
+    assert Path("out.csv").read_text() == text
+
+
+def test_wide_and_nested_values_are_kept_or_refused(capsys):
+    Path("in.jsonl").write_text(json.dumps({"amount": 1, "id": 2**70 + 1}))
+    assert run("in.jsonl --action remove --output out.csv") == 0
+    assert Path("out.csv").read_text() == f"amount,id\n1,{2**70 + 1}\n"
+    with duckdb.connect("in.duckdb") as connection:
+        connection.execute("CREATE TABLE t AS SELECT 1 amount, map {1: 2} m, [7::HUGEINT] h")
+    assert run("in.duckdb --action remove --output out.csv") == 0
+    assert Path("out.csv").read_text() == 'amount,m,h\n1,"{""1"":2}",[7]\n'
+    pl.DataFrame({"amount": [1], "b": [[b"x"]]}).write_parquet("in.parquet")
+    assert run("in.parquet --output out.jsonl") == 2
+    assert '"b" nests bytes' in capsys.readouterr().err
+
+
 def test_json_keeps_its_own_types():
     records = [
         {"zip": "123", "at": "2026-01-01T00:00:00+02:00", "amount": n, "tags": {"a": [1]}}
+        | {"none": [], "bare": {}, "by": {"id": "00000000-0000-0000-0000-00000000000A"}}
         for n in AMOUNTS
     ]
     Path("in.jsonl").write_text("\n".join(map(json.dumps, records)))

@@ -21,7 +21,7 @@ T = TypeVar("T")
 _QUOTED_VALUE = re.compile(r"""(?!(?<=n)'t )'.*'|".*\"""")
 _ABOUT_VALUES = re.compile(
     r"conver|(?<![a-z])cast|invalid (input|digit|date|time)|pars(e|ing)|out of range|not recogni"
-    r"|(incorrect|invalid|bad) (\w+ )?value",
+    r"|(incorrect|invalid|bad) (\w+ )?value|malformed|json path",
     re.I,
 )
 _BARE_VALUE = re.compile(r"(Bad \w+ value|Invalid \w+ value): .*")

@@ -1,6 +1,7 @@
 """Copies a database table into a spool, a batch at a time."""
 
 import json
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -20,6 +21,7 @@ from tidegauge.errors import TidegaugeError, suggest
 from tidegauge.transform.spool import Spool, batch_rows, batches_of
 
 _MOST_FETCHED = 50_000
+_LOST_IF_NESTED = re.compile(r"\b(UUID|JSON|U?HUGEINT|INTERVAL)\b|MAP\((?!VARCHAR)")
 _NATIVE = (int, float, str, bool, bytes, Decimal, date, datetime, time, timedelta)
 _TYPES: dict[Family, pl.DataType] = {
     Family.INTEGER: pl.Int64(),
@@ -64,6 +66,9 @@ def _copy_table(engine: Engine, name: str | None, spool: Spool) -> None:
 
 def _exact(column: Column) -> exp.Expr:
     """DuckDB would write its widest integers to Parquet as doubles, and UUIDs as bytes."""
+    if column.type.endswith(("]", ")")) and _LOST_IF_NESTED.search(column.type):
+        nested = exp.Anonymous(this="TO_JSON", expressions=[column.sql])
+        return exp.cast(nested, "TEXT").as_(column.name, quoted=True)
     wider = {"HUGEINT": "DECIMAL(38, 0)", "UHUGEINT": "DECIMAL(38, 0)", "UUID": "TEXT"}
     as_text = column.type in ("INTERVAL", "JSON", "TIME WITH TIME ZONE")
     kind = wider.get(column.type, "TEXT" if as_text else None)

@@ -86,7 +86,8 @@ def _threshold(method: str, given: Any) -> tuple[float, float]:
         return float(parts[0]), float(parts[0])
     if are_numbers and len(parts) == 1 and 0 < parts[0] < 100:
         parts = sorted([parts[0], 100 - parts[0]])
-    if not (are_numbers and len(parts) == 2 and 0 <= parts[0] < parts[1] <= 100):
+    # Quantiles such as 0.01 and 0.99 would make outliers of nearly all rows.
+    if not (are_numbers and len(parts) == 2 and 0 <= parts[0] < parts[1] <= 100 and parts[1] > 1):
         raise TidegaugeError(
             "The threshold of percentile must be a lower and a higher percentile from 0 to 100, "
             f"such as 1 and 99, or one of the two alone, not {given!r}."

@@ -103,13 +103,17 @@ def _write_parquet(rows: Spool, path: Path, metadata: dict[str, str]) -> None:
 def _write_csv(rows: Spool, file: IO[bytes] | gzip.GzipFile, dialect: Dialect) -> None:
     encoder = codecs.getincrementalencoder(dialect.encoding)()
     for number, batch in enumerate(rows.batches()):
-        text = pl.DataFrame({column.name: _flat(column) for column in batch}).write_csv(
-            include_header=number == 0,
-            separator=dialect.separator,
-            line_terminator=dialect.newline,
-            decimal_comma=dialect.decimal == ",",
-        )
-        file.write(encoder.encode(text))
+        # As a row, since a header's cells may be blank or repeat.
+        header = pl.DataFrame({n: [dialect.titles.get(n, n) or None] for n in batch.columns})
+        cells = pl.DataFrame({column.name: _flat(column) for column in batch})
+        for frame in [cells] if number else [header, cells]:
+            text = frame.write_csv(
+                include_header=False,
+                separator=dialect.separator,
+                line_terminator=dialect.newline,
+                decimal_comma=dialect.decimal == ",",
+            )
+            file.write(encoder.encode(text))
 
 
 def _write_json(rows: Spool, file: IO[bytes] | gzip.GzipFile, *, as_list: bool) -> None:
@@ -125,6 +129,8 @@ def _write_json(rows: Spool, file: IO[bytes] | gzip.GzipFile, *, as_list: bool) 
 
 def _flat(column: pl.Series) -> pl.Series:
     """What a cell cannot hold becomes text."""
+    if isinstance(column.dtype, pl.BaseExtension):
+        column = column.ext.storage()
     if column.dtype.is_nested():
         wrapped = column.to_frame("v").to_struct().struct.json_encode()
         return wrapped.str.slice(len('{"v":')).str.strip_suffix("}").replace("null", None)

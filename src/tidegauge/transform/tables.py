@@ -1,6 +1,7 @@
 """The transform from a file or database table to others, in bounded memory."""
 
 import glob
+import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -80,6 +81,8 @@ def clean_table(
                 plan.require_free_names(rows.names, review="review" in results)
             summary = _treat(rows, plan, spool.sibling(), results)
             dialect = rows.dialect
+        if formats - {"parquet"}:
+            _refuse_nested_bytes(next(iter(results.values())).schema)
         for kind, file in files.items():
             is_converted = file.suffix == ".csv" and ".tsv" in Path(source).suffixes
             own = replace(dialect, separator=",") if is_converted else dialect
@@ -97,7 +100,7 @@ def _scratch() -> Iterator[Path]:
     try:
         with tempfile.TemporaryDirectory(prefix="tidegauge-") as folder:
             yield Path(folder)
-    except (pl.exceptions.PolarsError, OSError) as error:
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise TidegaugeError(
             f"Cannot read or write the rows: {str(error).partition(chr(10))[0]}. "
             "Check that the input is whole, and that there is room in TMPDIR."
@@ -132,6 +135,12 @@ def _styles(rows: Rows, plan: Plan, inputs: Spool) -> dict[str, NumberStyle]:
         for i, own in enumerate(plan.treatments)
         if own.action == "cap" and rows.scan and rows.scan.format != "parquet"
     }
+
+
+def _refuse_nested_bytes(schema: pl.Schema) -> None:
+    for name, dtype in schema.items():
+        if re.search(r"Binary[,)}]", repr(dtype)):
+            raise TidegaugeError(f'"{name}" nests bytes, which JSON cannot hold. Write Parquet.')
 
 
 def _write_tables(database: str, tables: dict[str, Spool], overwrite: bool) -> None:
