@@ -22,6 +22,14 @@ def test_one_alert_each_for_opening_worsening_and_resolving(scene, hook):
     assert hook.types == ["incident.opened", "incident.reminder", "incident.resolved"]
 
 
+def test_a_loss_that_grows_is_worse_at_the_same_severity(scene, hook):
+    finding, told = scene.open().lead, []
+    for rows in (690, 600, 100, 700, 50):
+        finding.observed, finding.expected = rows, 1000
+        told.append(scene.told())
+    assert told == [["opened"], [], ["worse"], [], []]
+
+
 def test_an_incident_that_check_opened_is_told_by_the_next_monitor(scene):
     scene.open()
     scene.check()

@@ -17,6 +17,8 @@ from tidegauge.store.outbox import Entry, Outbox, Topic
 
 # A run from cron starts a little earlier or later each time.
 LEEWAY = 0.02
+WORSE_BY = 0.3
+"""A further share of the rows."""
 BRIEF_ONES_WITHIN = timedelta(days=2)
 
 
@@ -53,6 +55,7 @@ class Due:
                     outbox.topics.append(topic := Topic(problem.subject, problem.severity, 0))
                 topic.told_at, topic.runs = self.run.as_of.timestamp(), 0
                 topic.severity = max(topic.severity, problem.severity, key=SEVERITIES.index)
+                topic.extent = max(topic.extent, problem.extent)
                 topic.state = "closing" if event == "resolved" else "open"
                 noted = problem.incident and problem.incident.resolution == NOTED
                 if event == "resolved" and noted and destination.channel.style != "ticket":
@@ -87,7 +90,9 @@ class Due:
                 yield from ("opened", "resolved")
         elif not told:
             yield "opened"
-        elif SEVERITIES.index(problem.severity) > SEVERITIES.index(told.severity):
+        elif problem.extent >= told.extent + WORSE_BY or (
+            SEVERITIES.index(problem.severity) > SEVERITIES.index(told.severity)
+        ):
             yield "worse"
         elif not (problem.incident and problem.incident.acknowledged_at):
             told.runs += 1

@@ -6,7 +6,7 @@ from functools import cached_property
 from tidegauge.errors import redact
 from tidegauge.explain.lineage import BUILD
 from tidegauge.render import story
-from tidegauge.results import Incident, Ownership, Run, Severity, TableResult
+from tidegauge.results import Finding, Incident, Ownership, Run, Severity, TableResult
 
 
 @dataclass
@@ -32,6 +32,11 @@ class Problem:
     @property
     def severity(self) -> Severity:
         return self.incident.severity if self.incident else "high"
+
+    @property
+    def extent(self) -> float:
+        """The share of rows that are lost or wrong, where a finding tells."""
+        return max(map(_extent, self.incident.findings if self.incident else ()), default=0)
 
     @property
     def kinds(self) -> set[str]:
@@ -63,6 +68,16 @@ class Problem:
                     remind=own.remind or result.remind,
                 )
         return result
+
+
+def _extent(finding: Finding) -> float:
+    if finding.kind == "freshness":
+        return 1
+    if finding.observed is None or finding.expected is None:
+        return 0
+    if finding.kind == "volume" and finding.metric == "row_count" and finding.expected:
+        return 1 - finding.observed / finding.expected
+    return abs(finding.observed - finding.expected) if finding.unit == "rate" else 0
 
 
 def _stops_checks(incident: Incident) -> bool:

@@ -27,6 +27,7 @@ topics = sa.Table(
     sa.Column("told_at", sa.Double, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("runs", sa.Integer, nullable=False),
+    sa.Column("extent", sa.Double, nullable=False),
     sa.Column("thread", sa.String(32)),
     sa.Column("reference", sa.Text),
 )
@@ -74,6 +75,8 @@ class Topic:
     """`closing` while the word that it is resolved waits in the outbox."""
     runs: int = 0
     """Failed runs since `told_at`."""
+    extent: float = 0
+    """The largest share of rows that it was told to affect."""
     thread: str | None = None
     reference: str | None = None
     id: str = field(default_factory=new_id)

@@ -120,6 +120,7 @@ def upgrade() -> None:
         sa.Column("told_at", sa.Double(), nullable=False),
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("runs", sa.Integer(), nullable=False),
+        sa.Column("extent", sa.Double(), nullable=False),
         sa.Column("thread", sa.String(length=32), nullable=True),
         sa.Column("reference", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
