@@ -26,6 +26,8 @@ FailOn = Literal["fail", "warn", "never"]
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+RECOVERED, NOTED, UNWATCHED = "recovered", "noted", "no longer checked"
+"""How an incident ends by itself."""
 FORMAT = 1
 T = TypeVar("T")
 

@@ -6,8 +6,7 @@ import pytest
 
 from tests.alerts import fakes
 from tidegauge import TidegaugeError, lifecycle
-from tidegauge.explain.incidents import NOTED
-from tidegauge.results import Ownership
+from tidegauge.results import NOTED, Ownership
 
 DAY = timedelta(days=1)
 

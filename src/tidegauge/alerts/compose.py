@@ -12,9 +12,16 @@ from tidegauge import wording
 from tidegauge.alerts.message import Event, Message, cut
 from tidegauge.alerts.problems import Problem
 from tidegauge.config.alerts import AlertSettings
-from tidegauge.explain.incidents import RECOVERED, UNWATCHED
 from tidegauge.render import story
-from tidegauge.results import SEVERITIES, Finding, Incident, TableResult, plain
+from tidegauge.results import (
+    RECOVERED,
+    SEVERITIES,
+    UNWATCHED,
+    Finding,
+    Incident,
+    TableResult,
+    plain,
+)
 
 SHOWN_FINDINGS = 5
 KEPT_ITEMS = 100

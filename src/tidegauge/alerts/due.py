@@ -11,8 +11,7 @@ from tidegauge.alerts.message import Event, Message
 from tidegauge.alerts.problems import Problem
 from tidegauge.alerts.routing import Destination, Router, covers
 from tidegauge.config.alerts import Route, reminder_gap
-from tidegauge.explain.incidents import NOTED, RECOVERED
-from tidegauge.results import SEVERITIES, Run
+from tidegauge.results import NOTED, RECOVERED, SEVERITIES, Run
 from tidegauge.store.outbox import Entry, Outbox, Topic
 
 # A run from cron starts a little earlier or later each time.

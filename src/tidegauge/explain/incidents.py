@@ -9,9 +9,17 @@ from tidegauge.checks.outcome import Episode, Outcome
 from tidegauge.checks.schema import ADDED
 from tidegauge.explain.grouping import Case, belongs, leading
 from tidegauge.measure.memory import Memory
-from tidegauge.results import SEVERITIES, Finding, FindingKey, Incident, Segment
+from tidegauge.results import (
+    NOTED,
+    RECOVERED,
+    SEVERITIES,
+    UNWATCHED,
+    Finding,
+    FindingKey,
+    Incident,
+    Segment,
+)
 
-RECOVERED, NOTED, UNWATCHED = "recovered", "noted", "no longer checked"
 _PAST_CAUSES = 5
 """How many past incidents of a first run are worth a query for their cause."""
 _MOST_FINDINGS = 200

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tidegauge.explain.incidents import UNWATCHED
+from tidegauge.results import UNWATCHED
 from tidegauge.store.schema import Json, Words, incidents, metadata, tables
 
 if TYPE_CHECKING:
