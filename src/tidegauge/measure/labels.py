@@ -1,11 +1,13 @@
 """Counts rows by the values of several columns in one query, and keeps rare values private."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 from sqlglot import exp
 
+from tidegauge.engines.base import Row
 from tidegauge.engines.sql import Sql, template
 from tidegauge.engines.tables import Family
 from tidegauge.measure.buckets import Buckets, Floats
@@ -96,22 +98,20 @@ def count_labels(
             Labels(np.zeros(size), np.zeros(size), np.zeros(size), np.zeros((2, size)))
             for _ in batch
         ]
-        for bucket, split, shown, label, rows, values, top, total, count in source.query(query):
-            if not 0 <= (at := int(bucket)) < size:
-                continue
-            labels = results[split]
-            if values:
-                labels.distinct[at] += int(values)
-                labels.top[at] = max(labels.top[at], int(top))
-            if not shown:
-                labels.rest[at] = rows
-                labels.rest_sums[:, at] = total or 0, count or 0
-                continue
-            if label not in labels.counts:
-                labels.counts[label], labels.sums[label] = np.zeros(size), np.zeros((2, size))
-            labels.counts[label][at] = rows
-            if count:
-                labels.sums[label][:, at] = total, count
+        lines = defaultdict[tuple[int, int, str | None], list[Row]](list)
+        for bucket, split, shown, label, *numbers in source.query(query):
+            if 0 <= bucket < size:
+                lines[split, shown, label].append([bucket, *numbers])
+        for (split, shown, label), line in lines.items():
+            table, spread = np.array(line, float).T, np.zeros((5, size))
+            spread[:, table[0].astype(int)] = np.where(np.isnan(table[1:]), 0, table[1:])
+            labels, (rows, values, top), sums = results[split], spread[:3], spread[3:]
+            labels.distinct += values
+            labels.top = np.maximum(labels.top, top * (values > 0))
+            if shown:
+                labels.counts[label], labels.sums[label] = rows, sums
+            else:
+                labels.rest, labels.rest_sums = rows, sums
         found |= {split.name: labels for split, labels in zip(batch, results, strict=True)}
     return found
 
