@@ -12,7 +12,7 @@ from tidegauge.detector.limits import least_change, usual_range
 from tidegauge.detector.outages import outages
 from tidegauge.detector.rolling import lagged, latest
 from tidegauge.detector.scales import Angular, Linear, Scale, first_size, logarithmic
-from tidegauge.detector.verdicts import Estimate, Floats, Mask, Signs
+from tidegauge.detector.verdicts import Estimate, Floats, Mask, Signs, paired
 
 _EDGE, _EDGE_IN_CROWD = 4.0, 7.0
 """The score at the edge of the range, at medium sensitivity."""
@@ -38,7 +38,7 @@ def estimate(batch: Batch) -> Estimate:
     if (batch.values < 0).any() and (crossed := _has_crossed_zero(batch)).any():
         some = np.flatnonzero(crossed.any(axis=1))
         part = batch.only(some)
-        for whole, linear in zip(result, _estimate(part, Linear(first_size(part))), strict=True):
+        for whole, linear in paired(result, _estimate(part, Linear(first_size(part)))):
             whole[some] = np.where(crossed[some], linear, whole[some])
     expected, lower, upper = (field * exposure for field in result[:3])
     return result._replace(expected=expected, lower=lower, upper=upper)

@@ -18,6 +18,7 @@ from tidegauge.detector.verdicts import (
     Indices,
     Mask,
     Verdicts,
+    paired,
 )
 
 _POINTS_AT_ONCE = 16_000
@@ -71,7 +72,7 @@ def judge(
         for alike in np.flatnonzero(batch.is_rate), np.flatnonzero(~batch.is_rate):
             for at in range(0, len(alike), at_once):
                 part = batch.only(series := alike[at : at + at_once])
-                for whole, found in zip(verdicts, _decide(part, estimate(part)), strict=True):
+                for whole, found in paired(verdicts, _decide(part, estimate(part))):
                     whole[series] = found
     return verdicts
 

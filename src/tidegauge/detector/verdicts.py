@@ -1,6 +1,7 @@
 """What the detector returns."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,3 +42,8 @@ class Estimate(NamedTuple):
     judged: Mask
     drifting: Mask
     displaced: Signs
+
+
+def paired(one: Sequence[Any], other: Sequence[Any]) -> Iterator[tuple[Any, Any]]:
+    """Field by field. Their arrays have no common type for `zip` to give."""
+    return zip(one, other, strict=True)
