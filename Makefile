@@ -4,7 +4,7 @@ UV := $(shell command -v uv 2>/dev/null || echo .tools/uv/bin/uv)
 FULL := --all-extras --all-groups
 SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
 
-.PHONY: demo test test-engines servers lint bench
+.PHONY: demo test test-engines test-orchestrators servers lint bench
 
 demo: $(UV)
 	$(UV) run --quiet --no-dev tidegauge demo
@@ -16,6 +16,9 @@ test: $(UV)
 test-engines: $(UV) servers .tools/dbt/bin/dbt .tools/bigquery/bin/bqemulator \
 		.tools/prefect/bin/prefect
 	PATH="$$PATH:$(CURDIR)/.tools/bigquery/bin" $(UV) run --quiet $(FULL) pytest -q -m servers -n 2 --dist loadgroup
+
+test-orchestrators: $(UV) .tools/airflow/bin/airflow .tools/dagster/bin/dagster
+	$(UV) run --quiet pytest -q -m orchestrators
 
 servers:
 	@missing=$$(for package in postgresql libpostgresql-jdbc-java mariadb-server default-jre-headless chromium openssl; do \
@@ -45,6 +48,14 @@ bench: $(UV)
 .tools/prefect/bin/prefect: | $(UV)
 	$(UV) venv --quiet --clear .tools/prefect
 	$(UV) pip install --quiet --python .tools/prefect 'prefect>=3,<4'
+
+.tools/airflow/bin/airflow: | $(UV)
+	$(UV) venv --quiet --clear .tools/airflow
+	$(UV) pip install --quiet --python .tools/airflow 'apache-airflow>=3,<4'
+
+.tools/dagster/bin/dagster: | $(UV)
+	$(UV) venv --quiet --clear .tools/dagster
+	$(UV) pip install --quiet --python .tools/dagster dagster
 
 .tools/uv/bin/uv:
 	$(PYTHON) -m venv .tools/uv

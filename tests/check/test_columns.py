@@ -324,3 +324,11 @@ def test_readings_that_move_as_one_and_local_dates_are_quiet_until_the_unit_chan
     assert [i.title for i in check(rows).incidents if i.since > NOW - 90 * DAY] == []
     in_pascal = damage(rows, share=0.2, pressure=pl.col("pressure") * 100)
     assert {finding.column for finding in check(in_pascal).findings} == {"pressure"}
+
+
+def test_a_running_total_that_falls_back_is_a_fault():
+    daily = ROWS.group_by(day=TS.date()).len().sort("day").filter(pl.col("day") <= YESTERDAY)
+    totals = daily.select("day", users=pl.col("len").cum_sum() + 50_000)
+    assert check(totals).incidents == []
+    reset = damage(totals, pl.col("day") == YESTERDAY, users=600)
+    assert found(check(reset)) == [("column", "users", "mean")]

@@ -90,11 +90,10 @@ def test_prefect(pipeline, tmp_path):
     assert_gated(done, good=False)
 
 
-@pytest.mark.servers
+@pytest.mark.orchestrators
 @BOTH
-@pytest.mark.parametrize("name", os.environ.get("ORCHESTRATORS", "").split())
+@pytest.mark.parametrize("name", ORCHESTRATORS)
 def test_orchestrator(name, pipeline, good):
-    """ORCHESTRATORS="airflow dagster" runs these, each from its own venv under .tools/."""
     (folder, environment), (commands, settings) = pipeline, ORCHESTRATORS[name]
     tools = Path(program(name, ROOT / ".tools" / name / "bin")).parent
     environment |= settings | {"AIRFLOW__CORE__DAGS_FOLDER": str(folder)}

@@ -83,7 +83,9 @@ class _Column:
             lows, highs = self.judge.series(name, "min"), self.judge.series(name, "max")
             steps = np.diff(lows[known := np.isfinite(lows + highs)])
             rising = len(steps) >= 5 and (steps > 0).mean() > 0.9
-            return not (rising and np.median((highs - lows)[known]) < 10 * np.median(steps))
+            counter = rising and np.median((highs - lows)[known]) < 10 * np.median(steps)
+            fell_back = (metric.name == "mean") & (line.values < line.expected / 2)
+            return np.asarray(fell_back | (not counter))
         lengths = next((s for s in self.lines if s.key.metric == "mean_length"), None)
         serial = self.traits.many or self.traits.role == "identifier"
         if ":length" in metric.of and lengths and serial:
