@@ -68,9 +68,10 @@ def pandas_recipe(frame, method, action, **options):
 
 
 def fastest(call):
-    """Seconds, the best of up to three runs, and the result."""
+    """Seconds, the best of up to five runs, and the result."""
     times = []
-    while len(times) < 3 and sum(times) < 0.7:
+    while len(times) < 5 and sum(times) < 3:
+        result = None  # Its memory serves the next run: fresh pages are slow on a virtual machine.
         started = time.perf_counter()
         result = call()
         times.append(time.perf_counter() - started)
