@@ -261,7 +261,7 @@ REFUSED = {
     "not xlsx": ("t.xlsx", CLEAN, "not an xlsx workbook"),
     "binary": ("t.csv", bytes(range(256)) * 9, "not CSV"),
     "two encodings": ("t.csv", (CLEAN + BODY).encode() + b",\xff,1\n", "in one encoding"),
-    "too few accents to tell": ("t.csv", "a\nMichał\n".encode("cp1250"), "--encoding"),
+    "too few accents to tell": ("t.csv", "a\nDěčín\n".encode("cp1250"), "--encoding"),
     "Turkish or Icelandic": ("t.csv", "a\nİstanbul\nMuğla\nÇağlayan\n".encode("cp1254"), "cp1254"),
     "too wide": ("t.csv", "a," * limits.COLUMNS + "a\n", "limit is 10,000"),
     "long line": ("t.csv", "a" * (limits.LINE_BYTES + 1), "more than 16 MB"),
