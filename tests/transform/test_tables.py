@@ -90,6 +90,15 @@ def test_wide_and_nested_values_are_kept_or_refused(capsys):
     assert '"b" nests bytes' in capsys.readouterr().err
 
 
+def test_a_nested_whole_number_is_not_rounded():
+    wide = 2**70 + 1
+    record = {"amount": 1, 'a"b': {"id": wide, "x": 0.5, "all": [{"n": wide}]}, "c": [0.25]}
+    Path("in.jsonl").write_text(json.dumps(record))
+    assert run("in.jsonl --action remove --output out.jsonl") == 0
+    written = json.loads(Path("out.jsonl").read_text())
+    assert written['a"b'] == {"id": str(wide), "x": 0.5, "all": [{"n": str(wide)}]}
+
+
 def test_json_keeps_its_own_types():
     records = [
         {"zip": "123", "at": "2026-01-01T00:00:00+02:00", "amount": n, "tags": {"a": [1]}}

@@ -3,7 +3,8 @@
 import json
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ Connection = duckdb.DuckDBPyConnection
 _NESTED = ("struct", "list", "array", "map")
 _NOT_TEXT = ("bigint", "ubigint", "double", "boolean")
 _TOO_DEEP = f"is nested more than {limits.JSON_DEPTH} deep, the limit. Flatten its records"
+_LONG_INTEGER = r"(^|[\s\[:,])-?\d{16,}($|[\s\]},])"
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.S)
 _BRACKETS = re.compile(rb"[\[\]{}]")
 
@@ -48,9 +50,13 @@ def read(
             f"line, with at most {limits.COLUMNS:,} keys."
         )
     types: dict[str, Any] = dict(found.children)
+    rounded = _rounded(reader, types, connection)
     # Given as text, times keep their offsets and days are not taken for months.
     wanted = ", ".join(
-        f"{literal(name)}: {literal(_unguessed(native) if native.id in _NESTED else 'VARCHAR')}"
+        f"{literal(name)}: "
+        + literal(
+            _unguessed(native, _step("$", name), rounded) if native.id in _NESTED else "VARCHAR"
+        )
         for name, native in types.items()
     )
     cells = of_relation(f"{reader}, records = true, columns = {{{wanted}}})", file, connection)
@@ -81,16 +87,52 @@ def _record_type(reader: str, file: str, connection: Connection) -> Any:
         raise TidegaugeError(f"{file} {problem}.") from None
 
 
-def _unguessed(native: Any) -> str:
-    """A nested type, with text where DuckDB has guessed at a time or UUID, or found no type."""
+def _unguessed(native: Any, path: str, rounded: set[str]) -> str:
+    """A nested type, with text where DuckDB would round, has guessed at a time, or has no type."""
+    inner = [_unguessed(child, below, rounded) for below, child in _children(native, path)]
     if native.id == "struct":
-        fields = (f"{quoted(name)} {_unguessed(child)}" for name, child in native.children)
-        return f"STRUCT({', '.join(fields)})"
-    if native.id == "list":
-        return f"{_unguessed(native.child)}[]"
+        fields = zip(dict(native.children), inner, strict=True)
+        return f"STRUCT({', '.join(f'{quoted(name)} {type}' for name, type in fields)})"
+    if inner:
+        return f"MAP(VARCHAR, {inner[0]})" if native.id == "map" else f"{inner[0]}[]"
+    return str(native) if native.id in _NOT_TEXT and path not in rounded else "VARCHAR"
+
+
+def _rounded(reader: str, types: dict[str, Any], connection: Connection) -> set[str]:
+    """The paths of nested floats that hold whole numbers too long for a float."""
+
+    def floats(native: Any, path: str) -> Iterator[str]:
+        if native.id == "double":
+            yield path
+        for below, child in _children(native, path):
+            yield from floats(child, below)
+
+    nested = {name: native for name, native in types.items() if native.id in _NESTED}
+    paths = [path for name in nested for path in floats(nested[name], _step("$", name))]
+    if not paths:
+        return set()
+    long = literal(_LONG_INTEGER)
+    tests = (
+        f"BOOL_OR(REGEXP_MATCHES((json -> {literal(path)})::VARCHAR, {long}))" for path in paths
+    )
+    [found] = connection.execute(
+        f"SELECT {', '.join(tests)} FROM {reader}, records = false, columns = {{json: 'JSON'}}) "
+        f"WHERE REGEXP_MATCHES(json, {long})"
+    ).fetchall()
+    return set(compress(paths, found))
+
+
+def _children(native: Any, path: str) -> list[tuple[str, Any]]:
+    """The types in a nested type, each with its JSONPath."""
+    if native.id == "struct":
+        return [(_step(path, name), child) for name, child in native.children]
     if native.id == "map":
-        return f"MAP(VARCHAR, {_unguessed(dict(native.children)['value'])})"
-    return str(native) if native.id in _NOT_TEXT else "VARCHAR"
+        return [(f"{path}.*", dict(native.children)["value"])]
+    return [(f"{path}[*]", native.child)] if native.id == "list" else []
+
+
+def _step(path: str, key: str) -> str:
+    return f"{path}.{json.dumps(key, ensure_ascii=False)}"
 
 
 def records_in(document: dict[str, Any]) -> Iterable[Any] | None:
