@@ -201,6 +201,18 @@ def test_a_pattern_counts_alike_however_often_values_repeat(distinct):
     assert (figures["unexpected_count"], figures["missing_count"]) == (74_500, 14_900)
 
 
+@pytest.mark.parametrize("kind", ["DATE", "TIMESTAMP", "TIMESTAMPTZ"])
+def test_an_infinite_time_is_beyond_every_limit(tmp_path, kind):
+    with duckdb.connect(path := tmp_path / "times.duckdb") as database:
+        database.execute(f"CREATE TABLE items (t {kind})")
+        database.execute("INSERT INTO items VALUES ('2026-01-05'), ('infinity'), (NULL)")
+    limits = {"column": "t", "min_value": "2026-01-01", "max_value": "2026-02-01"}
+    kinds = [f"expect_column_{what}_to_be_between" for what in ("min", "max", "values")]
+    results = run(path, *((kind, limits) for kind in kinds)).to_dict()["results"]
+    assert [result["success"] for result in results] == [True, False, False]
+    assert results[2]["result"]["unexpected_count"] == 1
+
+
 def test_an_accent_matches_however_it_is_saved():
     frame = pl.DataFrame({"city": ["K\xf6ln", "Ko\u0308ln"]})
     assert tidegauge.validate(frame, suite(values("be_in_set", "city", value_set=["Köln"]))).success

@@ -36,6 +36,8 @@ class Engine(ABC):
         "TG_EPOCH_OF_INSTANT": "EXTRACT(EPOCH FROM {0})",
         # The same from ISO text, with any offset applied; NULL where it is unreadable.
         "TG_EPOCH_OF_TEXT": "EXTRACT(EPOCH FROM TRY_CAST({0} AS TIMESTAMPTZ))",
+        # Those seconds {0} of the time {1}, infinite for `infinity` where the type has one.
+        "TG_OR_INFINITY": "{0}",
         # Constants from 'YYYY-MM-DD' or 'YYYY-MM-DD HH:MM:SS' (UTC for an instant).
         "TG_DATE": "CAST({0} AS DATE)",
         "TG_TIMESTAMP": "CAST({0} AS TIMESTAMP)",

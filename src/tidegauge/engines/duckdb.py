@@ -40,6 +40,8 @@ class DuckDB(Engine):
         # EXTRACT on an instant goes through the calendar of its zone, which is far slower.
         "TG_EPOCH_OF_INSTANT": "(EPOCH_US({0}) / 1e6)",
         "TG_EPOCH_OF_TEXT": "(EPOCH_US(TRY_CAST({0} AS TIMESTAMPTZ)) / 1e6)",
+        "TG_OR_INFINITY": "CASE WHEN ISFINITE({1}) THEN {0} WHEN {1} > 'epoch' THEN 'inf'::DOUBLE "
+        "WHEN {1} < 'epoch' THEN '-inf'::DOUBLE END",
         # Its own 128-bit count is slow to hand to Python.
         "TG_COUNT_IF": "COALESCE(CAST(COUNT_IF({0}) AS BIGINT), 0)",
         "TG_SPARSE_DISTINCT": "COUNT(DISTINCT {0}) FILTER (WHERE {0} IS NOT NULL)",

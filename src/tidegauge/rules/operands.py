@@ -24,9 +24,9 @@ _TRUTHS = dict.fromkeys(("true", "t", "yes", "y", "1"), 1) | dict.fromkeys(
 )
 _SPELLINGS = {
     Family.BOOLEAN: "CASE WHEN :value THEN 1 WHEN NOT :value THEN 0 END",
-    Family.DATE: "TG_EPOCH_OF_DATE(:value)",
-    Family.TIMESTAMP: "TG_EPOCH_OF_TIMESTAMP(:value)",
-    Family.INSTANT: "TG_EPOCH_OF_INSTANT(:value)",
+    Family.DATE: "TG_OR_INFINITY(TG_EPOCH_OF_DATE(:value), :value)",
+    Family.TIMESTAMP: "TG_OR_INFINITY(TG_EPOCH_OF_TIMESTAMP(:value), :value)",
+    Family.INSTANT: "TG_OR_INFINITY(TG_EPOCH_OF_INSTANT(:value), :value)",
     Family.TEXT: "TG_TEXT(:value)",
     Family.OTHER: "TG_TEXT(:value)",
 }
