@@ -139,6 +139,10 @@ class Monitor:
         elif store:
             # A dry run reads no data, so it cannot say that a check runs again.
             checks = [Problem(source, whole_run=True), *checks_of(run)]
+            if result.run:
+                # A source that is down stands in the run as a table, and one that is up does not.
+                up = self.config.sources.keys() - {table.name for table in run.tables}
+                checks += [Problem(TableResult(name, "pass"), checked=False) for name in sorted(up)]
             checks = [check for check in checks if check.is_open or not dry_run]
             result.deliveries = self.dispatcher.dispatch(store, run, checks, send=sends)
         if store and run.id:

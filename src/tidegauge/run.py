@@ -96,6 +96,11 @@ def _jobs(config: Config, store: "Store | None", request: Request, stack: ExitSt
 
         known = partial(known_tables, store, config.environment)
     jobs = find_jobs(config, request.tables, stack, known)
+    if store and request.records and not request.tables:
+        from tidegauge.store.records import retire_unread
+
+        for source in {job.engine.identity for job in jobs if job.engine}:
+            retire_unread(store, config.environment, source, {job.name for job in jobs})
     others = request.outside.keys() - {job.name for job in jobs} - config.tables.keys()
     return jobs + [Job(name, "", config.settings_for(name), jobs[0].engine) for name in others]
 

@@ -76,16 +76,14 @@ def find_jobs(
         job.name = f"{label}.{job.name}" if counts[job.name] > 1 and label else job.name
     unmatched = [
         p
-        for p in wanted or config.tables
+        for p in wanted
         if "*" in p
         and not any(matches(job.name, p) or matches(job.relation, p) for _, job in found)
     ]
-    if not found or (wanted and unmatched):
-        if not unmatched:
-            raise TidegaugeError(
-                "There is no table to check: the source has none, or all are paused."
-            )
+    if unmatched:
         raise TidegaugeError(f'No table matches "{unmatched[0]}". {suggest(unmatched[0], listed)}')
+    if not found:
+        raise TidegaugeError("There is no table to check: the source has none, or all are paused.")
     return [job for _, job in found]
 
 
@@ -111,6 +109,10 @@ def _jobs(
     names = list(dict.fromkeys([*listed, *(name for name in stored if name not in labels)]))
     patterns = [key for key in entries if key not in labels] if config.tables else ["*"]
     chosen = dict.fromkeys(labels, True) | _expand(patterns, names, listed)
+    if not wanted:
+        # A mistyped pattern must not leave its tables unchecked and the run passing.
+        idle = (p for p in patterns if "*" in p and not any(matches(name, p) for name in chosen))
+        chosen |= {pattern: True for pattern in list(idle) if pattern != "*"}
     if (sheet := config.file.sheet) and any(matches(name, sheet) for name in listed):
         wanted = wanted or [sheet]
     if wanted:

@@ -97,6 +97,32 @@ def test_a_source_that_cannot_be_read_is_alerted_once(cli, hook, broken):
     assert about_the_file == ["incident.opened", "incident.resolved"]
 
 
+@pytest.mark.parametrize(
+    ("wrong", "right"),
+    [
+        ("source: .\ntables: [orders, ordrs]", "source: .\ntables: [orders]"),
+        ("source: .\ntables: [orders, 'ordrs_*']", "source: ."),
+        ("sources: {a: orders.parquet, b: no.csv}", "sources: {a: orders.parquet, b: b.parquet}"),
+    ],
+)
+def test_the_alert_about_a_mistyped_name_ends_when_it_is_mended(cli, hook, wrong, right):
+    for name in ("orders", "b"):
+        until(NOW).write_parquet(f"{name}.parquet")
+    codes = []
+    for config in (wrong, right, right):
+        Path("tidegauge.yml").write_text(config)
+        flags = "--as-of", NOW.isoformat(), "--store", ".store", "--webhook", hook.url
+        codes.append(cli("monitor", *flags).code)
+    assert codes == [2, 0, 0]
+    assert [body["type"] for body in hook.accepted] == ["incident.opened", "incident.resolved"]
+
+
+def test_a_mistyped_table_flag_fails_no_later_run(cli):
+    until(NOW).write_parquet("orders.parquet")
+    flags = ".", "--as-of", NOW.isoformat()
+    assert [cli("check", *flags, *more).code for more in (("--table", "ordrs"), ())] == [2, 0]
+
+
 def test_no_new_default_store_on_a_temporary_disk(cli, hook, broken, monkeypatch):
     monkeypatch.setenv("CI", "true")
     arguments = "monitor", *broken[:3], "--webhook", hook.url

@@ -192,7 +192,7 @@ def test_a_vanished_table_is_a_finding_and_a_wrong_name_an_error():
     )
     result = tidegauge.check("shop.duckdb", as_of=NOW, table=["a", "nope"])
     assert ([table.status for table in result.tables], result.exit_code()) == (["pass", "error"], 2)
-    with pytest.raises(tidegauge.TidegaugeError, match="No table matches"):
+    with pytest.raises(tidegauge.TidegaugeError, match=r'no table "x\*"'):
         tidegauge.check("shop.duckdb", config={"tables": {"x*": {}}})
 
 

@@ -1,10 +1,11 @@
 """What a run reads of a table before checking it, and what it writes afterwards."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import ColumnElement, Connection, bindparam, select
 
 from tidegauge.measure.buckets import Buckets
 from tidegauge.measure.memory import Memory, TableState, Values, WatchState
@@ -24,6 +25,7 @@ _STATE = (
     .where(*(tables.c[key] == bindparam(key) for key in ("environment", "source", "name")))
 )
 _WATCHES = select(watches.c.digest, watches.c.state).where(watches.c.table_id == bindparam("id"))
+_WAS_READ = tables.c.id.in_(select(schemas.c.table_id))
 _SHOWN = (
     "status",
     "score",
@@ -45,11 +47,23 @@ class TableKey(NamedTuple):
 
 def known_tables(store: Store, environment: str, source: str) -> dict[str, bool]:
     """The source's tables in the store, and whether a budget put off some of their checks."""
-    query = select(tables.c.name, tables.c.put_off).where(
-        tables.c.environment == environment, tables.c.source == source, ~tables.c.retired
-    )
+    query = select(tables.c.name, tables.c.put_off).where(_watched(environment, source), _WAS_READ)
     with store.reading() as connection:
         return {row.name: row.put_off for row in connection.execute(query)}
+
+
+def retire_unread(store: Store, environment: str, source: str, wanted: Collection[str]) -> None:
+    """Lets go of names that never led to a table, such as a typo that has since been mended."""
+    unread = _watched(environment, source) & ~_WAS_READ & (tables.c.status == "error")
+    with store.reading() as connection:
+        rows = connection.execute(select(tables.c.id, tables.c.name).where(unread)).all()
+    if ids := [row.id for row in rows if row.name not in wanted]:
+        with store.transaction() as connection:
+            connection.execute(tables.update().where(tables.c.id.in_(ids)), {"retired": True})
+
+
+def _watched(environment: str, source: str) -> ColumnElement[bool]:
+    return (tables.c.environment == environment) & (tables.c.source == source) & ~tables.c.retired
 
 
 def recall(store: Store, key: TableKey) -> Memory:
