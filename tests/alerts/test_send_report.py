@@ -84,7 +84,7 @@ def test_s3(send):
         latest = s3.get_object(Bucket="reports", Key=keys[1])
         assert (latest["ContentType"], b"row_count is off" in latest["Body"].read()) == (HTML, True)
         missing = send("s3://nowhere", *flags)
-        assert (missing.code, "bucket does not exist" in missing.err) == (2, True)
+        assert (missing.code, "no bucket nowhere" in missing.err) == (2, True)
     finally:
         server.stop()
 

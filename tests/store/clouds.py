@@ -42,7 +42,13 @@ class Cloud:
 
 class Google(Cloud):
     def answer(self, method, path, query, headers, body):
-        name = query.get("name") or path.partition("/o/")[2]
+        name = path.partition("/o/")[2]
+        if method == "POST":
+            if "/b/stores/" not in path:
+                return 404, b"", {}
+            boundary = b"\r\n--" + headers.get_boundary().encode()
+            about, body = (part.partition(b"\r\n\r\n")[2] for part in body.split(boundary)[:2])
+            name = json.loads(about)["name"]
         version, content = self.objects.get(name, (0, None))
         if method == "POST":
             if int(query["ifGenerationMatch"]) != version:

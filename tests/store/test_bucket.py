@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -40,12 +41,9 @@ def s3(monkeypatch, tmp_path):
 
 @pytest.fixture
 def gs(monkeypatch):
-    import fsspec
-
     with closing(clouds.Google()) as cloud:
         monkeypatch.setenv("NO_GCE_CHECK", "true")
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", cloud.url)
-        monkeypatch.setitem(fsspec.config.conf, "gs", {"token": "anon"})
         yield "gs://stores/team a"
 
 
@@ -81,6 +79,13 @@ def add_run(store, name):
         connection.exec_driver_sql(
             "INSERT INTO runs (environment, as_of, started_at) VALUES (?, date(), date())", (name,)
         )
+
+
+def test_a_mistyped_bucket_is_named(cli, gs):
+    Path("t.csv").write_text("a\n1\n")
+    assert "there is no bucket stors" in cli("check", "t.csv", "--store", "gs://stors/a").err
+    assert cli("check", "t.csv").code == 0
+    assert "no bucket stors" in cli("send-report", "gs://stors/a").err
 
 
 def test_a_write_needs_the_current_version(url):

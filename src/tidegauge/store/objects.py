@@ -1,7 +1,10 @@
 """One object on S3, GCS or Azure that is only ever written on condition of its version."""
 
+import json
+import os
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
+from uuid import uuid4
 
 from tidegauge.errors import import_extra
 
@@ -54,6 +57,8 @@ class CloudObject(ABC):
             if version is None or found != content:
                 raise ConflictError from None
             return version
+        except FileNotFoundError:  # gcsfs gives only a URL.
+            raise FileNotFoundError(f"there is no bucket {self.bucket}") from None
 
     @abstractmethod
     def _put(self, content: bytes, replaces: str | None) -> str: ...
@@ -82,14 +87,17 @@ class GoogleObject(CloudObject):
     def _put(self, content: bytes, replaces: str | None) -> str:
         """gcsfs raises FileExistsError for a condition that fails."""
         uploads = self.filesystem.base.replace("/storage/v1/", "/upload/storage/v1/")
+        # In parts, since the emulator fake-gcs-server ignores the condition of a plain upload.
+        boundary = uuid4().hex
+        start = f"\r\n--{boundary}\r\nContent-Type: application/"
+        head = f"{start}json\r\n\r\n{json.dumps({'name': self.key})}{start}octet-stream\r\n\r\n"
         answer = self.filesystem.call(
             "POST",
             f"{uploads}b/{self.bucket}/o",
-            uploadType="media",
-            name=self.key,
+            uploadType="multipart",
             ifGenerationMatch=replaces or "0",
-            headers={"Content-Type": "application/octet-stream"},
-            data=content,
+            headers={"Content-Type": f"multipart/related; boundary={boundary}"},
+            data=head.lstrip().encode() + content + f"\r\n--{boundary}--".encode(),
             json_out=True,
         )
         return str(answer["generation"])
@@ -119,11 +127,16 @@ _PROVIDERS: dict[str, tuple[type[CloudObject], str, str, str]] = {
 }
 
 
-def object_at(url: str) -> CloudObject:
+def object_at(url: str, **options: Any) -> CloudObject:
+    """`options` go to the fsspec driver."""
     scheme, _, path = url.partition("://")
     kind, module, name, extra = _PROVIDERS[scheme]
     driver = getattr(import_extra(module, extra), name)
-    options = driver._get_kwargs_from_urls(url) | {"skip_instance_cache": True}
+    defaults = driver._get_kwargs_from_urls(url) | {"skip_instance_cache": True}
+    if kind is AzureObject:
+        defaults["anon"] = False
+    elif kind is GoogleObject and os.getenv("STORAGE_EMULATOR_HOST", "") not in ("", "default"):
+        defaults["token"] = "anon"  # As Google's client does, so that no emulator gets a login.
     # Azure's `container@account` names the account, which is now among the options.
     bucket, _, key = path.partition("/")
-    return kind(driver(**options), f"{bucket.partition('@')[0]}/{key}")
+    return kind(driver(**defaults | options), f"{bucket.partition('@')[0]}/{key}")
