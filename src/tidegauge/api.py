@@ -69,6 +69,8 @@ class Setup:
     frame: Any = None
     project: "Project | None" = None
     """The dbt project, if the target is one."""
+    config_file: Path | None = None
+    """The file that names the sources, if one does."""
 
     def store_location(self, choice: StoreChoice = None) -> str | None:
         if choice is False or (choice is None and self.frame is not None and not self.config.store):
@@ -107,6 +109,7 @@ class Setup:
         from tidegauge.run import Request, run_checks
 
         request = Request(self.tables, self.frame, parse_as_of(as_of), dry_run, recompute)
+        request.config_file = self.config_file
         request.progress = progress or request.progress
         request.narrow = narrow or request.narrow
         if project := self.project:
@@ -177,7 +180,8 @@ def configure(
         raise TidegaugeError(
             "select, exclude and target are for dbt projects. Choose tables with --table."
         )
-    return Setup(config, tables, frame)
+    file = config._places.file if config._places and not settings.get("source") else None
+    return Setup(config, tables, frame, config_file=file)
 
 
 def store_location(config: Config | None = None, given: str | PathLike[str] | None = None) -> str:

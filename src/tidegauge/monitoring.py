@@ -22,7 +22,9 @@ from tidegauge.measure.buckets import as_instant
 from tidegauge.measure.moment import instant_in, parse_as_of
 from tidegauge.results import FailOn, Run, TableResult
 from tidegauge.store import Store
+from tidegauge.store.outbox import open_subjects
 from tidegauge.store.records import mark_monitored
+from tidegauge.store.roster import name_of
 
 _TEMPORARY_DISKS = (
     *("CI", "GITHUB_ACTIONS", "GITLAB_CI", "TF_BUILD", "CODEBUILD_BUILD_ID"),
@@ -137,12 +139,8 @@ class Monitor:
             if sends:
                 result.notes.append("No channel is set, so nobody is told. See `--help`.")
         elif store:
+            checks = self._checks(store, run, source)
             # A dry run reads no data, so it cannot say that a check runs again.
-            checks = [Problem(source, whole_run=True), *checks_of(run)]
-            if result.run:
-                # A source that is down stands in the run as a table, and one that is up does not.
-                up = self.config.sources.keys() - {table.name for table in run.tables}
-                checks += [Problem(TableResult(name, "pass"), checked=False) for name in sorted(up)]
             checks = [check for check in checks if check.is_open or not dry_run]
             result.deliveries = self.dispatcher.dispatch(store, run, checks, send=sends)
         if store and run.id:
@@ -150,6 +148,23 @@ class Monitor:
         if sends and self.heartbeat and not (result.error or result.failures):
             result.heartbeat_error = self.heartbeat.beat()
         return result
+
+    def _checks(self, store: Store, run: Run, whole: TableResult) -> list[Problem]:
+        """Whether the run, each of its sources and each table could be checked."""
+        file, labels = self.setup.config_file, self.config.sources
+        key = f"run:{name_of(store, file) if file else whole.name}\n"
+        checks = [Problem(whole, whole_run=True, key=key), *checks_of(run)]
+        # A source that is down stands in the run as a table, and one that is up does not.
+        for check in checks[1:]:
+            if labels and check.table.id is None and check.table.name in (*labels, "source"):
+                check.key = key + check.table.name
+        if not whole.error:
+            with store.reading() as connection:
+                told = open_subjects(connection, run.environment, key)
+            for subject in sorted(told - {check.subject for check in checks}):
+                table = TableResult(label := subject.removeprefix(key), "pass")
+                checks.append(Problem(table, checked=label in (*labels, "source"), key=subject))
+        return checks
 
     def _source(self) -> str:
         """Its name in an alert, with no login and no options."""

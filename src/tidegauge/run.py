@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tidegauge.checks.outcome import Outcome
@@ -38,8 +39,10 @@ class Request:
     outside: dict[str, Outcome] = field(default_factory=dict)
     """Findings from elsewhere, by table."""
     lineage: Lineage | None = None
+    config_file: Path | None = None
+    """The file that names the sources, if one does."""
     narrow: Callable[[list[Job]], list[Job]] = lambda jobs: jobs
-    """Picks among the selected tables. If it leaves none, nothing is recorded."""
+    """Picks among the selected tables. If it leaves none, no run is recorded."""
     progress: Callable[[int, int, str], None] = lambda done, total, label: None
 
     @property
@@ -56,7 +59,9 @@ def run_checks(config: Config, store: "Store | None", request: Request) -> Run:
     )
     run = Run(as_instant(as_of), [], config.environment)
     with ExitStack() as stack:
-        if not (jobs := request.narrow(_jobs(config, store, request, stack))):
+        selected = _jobs(config, store, request, stack)
+        if not (jobs := request.narrow(selected)):
+            _settle(store, request, run, selected)
             return run
         if store and request.records:
             from tidegauge.store.records import start_run
@@ -84,25 +89,37 @@ def run_checks(config: Config, store: "Store | None", request: Request) -> Run:
         with store.transaction() as connection:
             save_links(connection, linked)
             finish_run(connection, run)
+    if any(table.id for table in run.tables):
+        _settle(store, request, run, selected)
     return run
 
 
 def _jobs(config: Config, store: "Store | None", request: Request, stack: ExitStack) -> list[Job]:
     if request.frame is not None:
         return [frame_job(config, request.frame, next(iter(request.tables), "frame"), stack)]
-    known: Callable[[str], dict[str, bool]] = lambda source: {}  # noqa: E731
-    if store:
-        from tidegauge.store.records import known_tables
 
-        known = partial(known_tables, store, config.environment)
+    def known(source: str) -> dict[str, bool]:
+        if store is None:
+            return {}
+        from tidegauge.store import roster
+
+        if request.records:
+            roster.follow_move(store, source)
+        return roster.known_tables(store, config.environment, source)
+
     jobs = find_jobs(config, request.tables, stack, known)
-    if store and request.records and not request.tables:
-        from tidegauge.store.records import retire_unread
-
-        for source in {job.engine.identity for job in jobs if job.engine}:
-            retire_unread(store, config.environment, source, {job.name for job in jobs})
     others = request.outside.keys() - {job.name for job in jobs} - config.tables.keys()
     return jobs + [Job(name, "", config.settings_for(name), jobs[0].engine) for name in others]
+
+
+def _settle(store: "Store | None", request: Request, run: Run, selected: list[Job]) -> None:
+    """Only a run that could list all of its tables knows which ones have left."""
+    if store and request.records and not request.tables and request.frame is None:
+        from tidegauge.store.roster import settle
+
+        keys = {(job.engine.identity, job.name) for job in selected if job.engine}
+        file = request.config_file if all(job.engine for job in selected) else None
+        settle(store, run.environment, file, keys, run.as_of)
 
 
 def _check_table(
@@ -115,7 +132,7 @@ def _check_table(
     )
     try:
         if store is None or job.engine is None:
-            return examination.examine(lambda: Memory(repr(key)))
+            return examination.examine(lambda: Memory(job.name))
         from tidegauge.store.records import TableKey, recall, record
 
         with store.lock(repr(key)):

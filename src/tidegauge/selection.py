@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from tidegauge.config.project import Config, matches
@@ -45,43 +46,52 @@ def find_jobs(
     if not sources:
         raise TidegaugeError("Nothing to check. Name a file or database, or set `source`.")
     found: list[tuple[str | None, Job]] = []
-    listed: list[str] = []
+    listed: dict[str | None, list[str]] = {}
+    kept: dict[tuple[str | None, str], str] = {}
     for label, source in sources.items():
         try:
             engine = stack.enter_context(open_source(source, config.folder))
-            listed += (names := engine.tables())
+            names = listed[label] = engine.tables()
         except TidegaugeError as error:
             if len(sources) == 1:
                 raise
             found.append(
                 (label, Job(label or "source", "", config.settings_for(), error=str(error)))
             )
-        else:
-            found += [
-                (label, job)
-                for job in _jobs(config, label, engine, names, wanted, known(engine.identity))
-            ]
-    # A name that one source has is not missing from the others.
-    present = [job.name for _, job in found if job.relation in listed]
+            continue
+        stored = known(engine.identity)
+        # A name that several sources have is shown, stored and asked for with its label in front.
+        own = {*names, *(key for key, entry in config.tables.items() if entry.name)}
+        short = {f"{label}.{name}": name for name in own if label and f"{label}.{name}" not in own}
+        kept |= {(label, short.get(name, name)): name for name in stored}
+        found += [(label, j) for j in _jobs(config, label, engine, names, wanted, stored, short)]
+    # A name that one source has, or may have, is not missing from the others.
+    down = len(listed) < len(sources)
+    there = {(label, name) for label, names in listed.items() for name in names}
+    present = [f"{label or ''}.{j.relation}" for label, j in found if (label, j.relation) in there]
     found = [
         (label, job)
         for label, job in found
-        if job.relation in listed
+        if job.error
+        or (label, job.relation) in there
+        or (label, job.name) in kept
         or job.settings.source
-        or job.settings.name
-        or not any(matches(name, job.name) for name in present)
+        or not (down or any(matches(name, job.relation) for name in present))
     ]
     counts = Counter(job.name for _, job in found)
     for label, job in found:
-        job.name = f"{label}.{job.name}" if counts[job.name] > 1 and label else job.name
+        # History goes by name, so a table keeps its own whatever becomes of the other sources.
+        new = f"{label}.{job.name}" if counts[job.name] > 1 and label else job.name
+        job.name = kept.get((label, job.name), new)
     unmatched = [
         p
         for p in wanted
         if "*" in p
         and not any(matches(job.name, p) or matches(job.relation, p) for _, job in found)
     ]
-    if unmatched:
-        raise TidegaugeError(f'No table matches "{unmatched[0]}". {suggest(unmatched[0], listed)}')
+    if unmatched and not down:
+        hint = suggest(unmatched[0], chain(*listed.values()))
+        raise TidegaugeError(f'No table matches "{unmatched[0]}". {hint}')
     if not found:
         raise TidegaugeError("There is no table to check: the source has none, or all are paused.")
     return [job for _, job in found]
@@ -94,10 +104,18 @@ def _jobs(
     listed: list[str],
     wanted: Sequence[str],
     stored: dict[str, bool],
+    short: dict[str, str],
 ) -> Iterator[Job]:
+    def settings_for(name: str) -> TableSettings:
+        long = f"{source}.{name}"
+        names = (name, long) if long in short and long in config.tables else (name,)
+        return config.settings_for(*names, source=source)
+
+    wanted = [short.get(name, name) for name in wanted]
+    stored = {short.get(name, name): first for name, first in stored.items()}
     if hasattr(engine, "file_options"):
         # A SQL test may read a file before its own turn has come.
-        engine.file_options = lambda name: config.settings_for(name, source=source).file
+        engine.file_options = lambda name: settings_for(name).file
     default = source is None or config.source is None
     entries = {
         key: entry
@@ -107,7 +125,8 @@ def _jobs(
     labels = {key: entry.name for key, entry in entries.items() if entry.name}
     # Tables that have vanished since the last run are still looked for.
     names = list(dict.fromkeys([*listed, *(name for name in stored if name not in labels)]))
-    patterns = [key for key in entries if key not in labels] if config.tables else ["*"]
+    keys = entries if config.tables else ["*"]
+    patterns = [short.get(key, key) for key in keys if key not in labels]
     chosen = dict.fromkeys(labels, True) | _expand(patterns, names, listed)
     if not wanted:
         # A mistyped pattern must not leave its tables unchecked and the run passing.
@@ -122,7 +141,7 @@ def _jobs(
             exact |= among or _expand([pattern], names, listed)
         chosen = exact
     for name, named in chosen.items():
-        settings = config.settings_for(name, source=source)
+        settings = settings_for(name)
         if wanted or not settings.paused:
             yield Job(
                 name,

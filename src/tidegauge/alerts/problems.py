@@ -18,12 +18,14 @@ class Problem:
     """The run stopped before any table was checked, and `table` stands for its source."""
     checked: bool = True
     """This run looked at its table. Of the others, only a resolution is told."""
+    key: str = ""
+    """The subject of a source, which must outlast a change of its address."""
 
     @property
     def subject(self) -> str:
         if self.incident:
             return f"incident:{self.incident.id}"
-        return f"{'run' if self.whole_run else 'table'}:{self.table.name}"
+        return self.key or f"table:{self.table.name}"
 
     @property
     def is_open(self) -> bool:

@@ -26,7 +26,7 @@ COMMANDS = {
     "serve": "Run the web app, its API and the scheduler.",
     "dbt": "Run dbt and then monitor, or import Elementary's settings.",
     "publish": "Write results to warehouse tables for BI tools.",
-    "store": "Copy, prune or inspect the store.",
+    "store": "Inspect, copy or prune the store, and retire or move what it watches.",
 }
 
 

@@ -1,6 +1,7 @@
 """tidegauge store"""
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cyclopts import App
@@ -13,7 +14,7 @@ from tidegauge.errors import TidegaugeError, suggest
 if TYPE_CHECKING:
     from tidegauge.store.upkeep import Summary
 
-store = App("store", help="Copy, prune or inspect the store.")
+store = App("store", help="Inspect, copy or prune the store, and retire or move what it watches.")
 
 
 @store.default
@@ -44,6 +45,51 @@ def copy(source: Target, target: Target, /) -> None:
         upkeep.copy(old, new)
         first, *rest = _describe(upkeep.summarise(new))
     Place().print(None, [f"Copied to {first}", *rest, "Point --store, or `store:`, there."])
+
+
+@store.command
+def retire(*tables: str, source: str | None = None, flags: Place | None = None) -> None:
+    """Close the incidents of tables that nobody checks any more, and take them off the overview.
+
+    Their history stays, and checking one again brings it back.
+
+    Parameters
+    ----------
+    tables
+        Names, which take `*`.
+    source
+        Only this source, as `store info` lists it.
+    """
+    from tidegauge.store import roster
+
+    if not tables:
+        raise TidegaugeError("Name the tables to retire. '*' is all of them.")
+    with (flags := flags or Place()).open() as opened:
+        names = roster.retire_named(opened, tables, source, flags.environment)
+    flags.print(names, [f"Retired {', '.join(names)}.", "The next `monitor` closes their alerts."])
+
+
+@store.command
+def move(old: str, new: Target, /, *, flags: Place | None = None) -> None:
+    """Keep a source's history, incidents and feedback when its address changes.
+
+    Parameters
+    ----------
+    old
+        The source as `store info` lists it.
+    new
+        The file, folder or URL that it has become.
+    """
+    from tidegauge.config.sources import Source
+    from tidegauge.engines import open_source
+    from tidegauge.store import roster
+
+    with (
+        open_source(Source(url=new), Path()) as engine,
+        (flags := flags or Place()).open() as opened,
+    ):
+        count = roster.move(opened, old, engine.identity)
+    flags.print(count, [f"Moved {wording.count(count, 'table')} to {engine.identity}."])
 
 
 @store.command
@@ -102,4 +148,5 @@ def _describe(summary: "Summary") -> list[str]:
         f"  {wording.count(summary.runs, 'run')}{span or ''}",
         f"  {wording.count(summary.incidents, 'incident')}, {summary.open_incidents:,} open",
         f"  Environments: {', '.join(summary.environments) or 'none'}",
+        *(f"  Source: {source}" for source in summary.sources),
     ]

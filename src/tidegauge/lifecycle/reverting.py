@@ -18,7 +18,7 @@ def baselines_of(connection: Connection, incident: Incident) -> dict[str, Any]:
     """The accepted columns and snapshot values that closing an incident has the next run drop."""
     columns = {finding.column for finding in incident.findings if finding.kind == "schema"}
     accepted = (columns and _state(connection, incident.table_id)["baseline"]) or {}
-    query = select(watches.c.digest, watches.c.state)
+    query = select(watches.c.digest, watches.c.state).filter_by(table_id=incident.table_id)
     rows = connection.execute(
         query.where(watches.c.digest.in_({f.watch for f in incident.findings}))
     )
@@ -75,7 +75,7 @@ def _restore_baselines(connection: Connection, action: Action, incident: Inciden
         mine = details.c.table_id == action.table_id
         connection.execute(details.update().where(mine), {"state": state})
     for digest, reference in action.baselines["references"].items():
-        mine = watches.c.digest == digest
+        mine = (watches.c.table_id == action.table_id) & (watches.c.digest == digest)
         if reference and (state := connection.scalar(select(watches.c.state).where(mine))):
             state["reference"] = reference
             connection.execute(watches.update().where(mine), {"state": state})

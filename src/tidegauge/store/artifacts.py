@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sqlalchemy as sa
 
-from tidegauge.results import UNWATCHED
-from tidegauge.store.schema import Json, Words, incidents, metadata, tables
+from tidegauge.store.roster import retire
+from tidegauge.store.schema import Json, Words, metadata, tables
 
 if TYPE_CHECKING:
     from tidegauge.store import Store
@@ -183,16 +183,8 @@ def save_catalogue(
             connection.execute(catalogues.delete().filter_by(**identity))
             content = {"version": version, "assets": list(map(list, assets()))}
             connection.execute(catalogues.insert(), identity | content)
-            _retire(connection, environment, before - _table_names(connection, environment), now)
-
-
-def _retire(connection: sa.Connection, environment: str, names: set[str], now: datetime) -> None:
-    """No run will look at a deleted or renamed model again, so none would close its incidents."""
-    gone = tables.c.environment == environment, tables.c.name.in_(names)
-    connection.execute(tables.update().where(*gone), {"retired": True})
-    theirs = incidents.c.table_id.in_(sa.select(tables.c.id).where(*gone))
-    closed = {"state": "resolved", "resolved_at": now, "resolution": UNWATCHED}
-    connection.execute(incidents.update().where(theirs, incidents.c.state == "open"), closed)
+            gone = tables.c.name.in_(before - _table_names(connection, environment))
+            retire(connection, tables.c.environment == environment, gone, now=now)
 
 
 def _table_names(connection: sa.Connection, environment: str) -> set[str]:

@@ -4,6 +4,7 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
 
 from sqlalchemy import Connection, Engine, Table
 
@@ -20,6 +21,8 @@ class Backend(ABC):
     location: str
     """As it may be shown."""
     engine: Engine
+    folder: Path | None = None
+    """Where it is, if that is a local disk."""
 
     @abstractmethod
     def exists(self) -> bool: ...

@@ -36,7 +36,7 @@ class InBucket(SQLiteFile):
             self._object = object_at(url)
         self._folder = TemporaryDirectory(prefix="tidegauge-")
         super().__init__(Path(self._folder.name))
-        self.location, self._spare = url, self.path.with_name("spare")
+        self.location, self.folder, self._spare = url, None, self.path.with_name("spare")
         self._own = self.connect()
         self._own.execute("PRAGMA journal_mode = WAL")
         self._version: str | None = _UNKNOWN

@@ -15,7 +15,9 @@ from tidegauge.store.schema import buckets, watches
 if TYPE_CHECKING:
     from tidegauge.measure.measured import Measured
 
-_WATCH = select(watches.c.id, watches.c.series).where(watches.c.digest == bindparam("digest"))
+_WATCH = select(watches.c.id, watches.c.series).filter_by(
+    table_id=bindparam("table"), digest=bindparam("digest")
+)
 _RANGE = (buckets.c.watch_id == bindparam("watch")) & buckets.c.start.between(
     bindparam("first"), bindparam("last")
 )
@@ -33,8 +35,8 @@ def _matrix(rows: Sequence[list[float | None]], series: int) -> Floats:
     return np.array(padded, float).reshape(len(rows), series).T
 
 
-def load_values(connection: Connection, digest: str, wanted: Buckets) -> Values:
-    if (watch := connection.execute(_WATCH, {"digest": digest}).first()) is None:
+def load_values(connection: Connection, table_id: int, digest: str, wanted: Buckets) -> Values:
+    if (watch := connection.execute(_WATCH, {"table": table_id, "digest": digest}).first()) is None:
         return {}
     places = {start: index for index, start in enumerate(wanted.starts.tolist())}
     span = {"watch": watch.id, "first": int(wanted.starts[0]), "last": int(wanted.starts[-1])}
@@ -52,7 +54,7 @@ def save_watch(
     connection: Connection, table_id: int, measured: "Measured", series: list[Series]
 ) -> None:
     watch = measured.watch
-    known = connection.execute(_WATCH, {"digest": watch.id}).first()
+    known = connection.execute(_WATCH, {"table": table_id, "digest": watch.id}).first()
     entries = {_key(entry): entry for entry in (known.series if known else ())}
     judged = {one.key: one for one in series if one.watch == watch.id}
     for key in measured.values:

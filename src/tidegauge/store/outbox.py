@@ -118,6 +118,12 @@ def load_log(connection: sa.Connection, *where: sa.ColumnElement[bool]) -> list[
     return [Sent(r.name, r.event, r.about, r.incidents, r.status, r.detail, r.at) for r in rows]
 
 
+def open_subjects(connection: sa.Connection, environment: str, prefix: str) -> set[str]:
+    """Those that some destination takes for open."""
+    query = sa.select(topics.c.subject).filter_by(environment=environment, state="open")
+    return {subject for subject in connection.scalars(query) if subject.startswith(prefix)}
+
+
 class Outbox:
     """One destination's share. It is read once, so hold the store's lock on alerts throughout."""
 

@@ -1,19 +1,19 @@
 """What a run reads of a table before checking it, and what it writes afterwards."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from tidegauge.measure.buckets import Buckets
 from tidegauge.measure.memory import Memory, TableState, Values, WatchState
-from tidegauge.results import Run, TableResult, plain
+from tidegauge.results import UNWATCHED, Run, TableResult, plain
 from tidegauge.store import feedback
 from tidegauge.store.database import Store
 from tidegauge.store.history import load_values, save_watch
 from tidegauge.store.incidents import load_incidents, save_incidents
+from tidegauge.store.roster import place_of
 from tidegauge.store.schema import details, incidents, results, runs, schemas, tables, watches
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ _STATE = (
     .where(*(tables.c[key] == bindparam(key) for key in ("environment", "source", "name")))
 )
 _WATCHES = select(watches.c.digest, watches.c.state).where(watches.c.table_id == bindparam("id"))
-_WAS_READ = tables.c.id.in_(select(schemas.c.table_id))
 _SHOWN = (
     "status",
     "score",
@@ -45,33 +44,12 @@ class TableKey(NamedTuple):
     name: str
 
 
-def known_tables(store: Store, environment: str, source: str) -> dict[str, bool]:
-    """The source's tables in the store, and whether a budget put off some of their checks."""
-    query = select(tables.c.name, tables.c.put_off).where(_watched(environment, source), _WAS_READ)
-    with store.reading() as connection:
-        return {row.name: row.put_off for row in connection.execute(query)}
-
-
-def retire_unread(store: Store, environment: str, source: str, wanted: Collection[str]) -> None:
-    """Lets go of names that never led to a table, such as a typo that has since been mended."""
-    unread = _watched(environment, source) & ~_WAS_READ & (tables.c.status == "error")
-    with store.reading() as connection:
-        rows = connection.execute(select(tables.c.id, tables.c.name).where(unread)).all()
-    if ids := [row.id for row in rows if row.name not in wanted]:
-        with store.transaction() as connection:
-            connection.execute(tables.update().where(tables.c.id.in_(ids)), {"retired": True})
-
-
-def _watched(environment: str, source: str) -> ColumnElement[bool]:
-    return (tables.c.environment == environment) & (tables.c.source == source) & ~tables.c.retired
-
-
 def recall(store: Store, key: TableKey) -> Memory:
-    memory = Memory(repr(tuple(key)))
+    memory = Memory(key.name)
 
     def history(watch: str, buckets: Buckets) -> Values:
         with store.reading() as connection:
-            return load_values(connection, watch, buckets)
+            return load_values(connection, memory.id or 0, watch, buckets)
 
     with store.reading() as connection:
         if (row := connection.execute(_STATE, key._asdict()).first()) is None:
@@ -79,7 +57,11 @@ def recall(store: Store, key: TableKey) -> Memory:
         memory.id, memory.state, memory.history = row.id, TableState(**row.state), history
         found = connection.execute(_WATCHES, {"id": row.id})
         memory.watches = {watch.digest: WatchState(**watch.state) for watch in found}
-        followed = (incidents.c.state == "open") | incidents.c.id.in_(memory.state.followed)
+        # To stop watching a table is not to accept what was wrong with it.
+        dismissed = incidents.c.id.in_(memory.state.followed) & (
+            incidents.c.resolution != UNWATCHED
+        )
+        followed = (incidents.c.state == "open") | dismissed
         for incident in reversed(
             load_incidents(connection, incidents.c.table_id == row.id, followed)
         ):
@@ -102,6 +84,7 @@ def record(
     row |= {
         "as_of": as_of,
         "checked_at": datetime.now(UTC),
+        "place": place_of(store, key.source),
         "retired": state.retired,
         "put_off": state.put_off,
     }

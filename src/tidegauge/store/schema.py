@@ -64,6 +64,8 @@ tables = Table(
     Column("id", Integer, primary_key=True),
     Column("environment", Text, nullable=False),
     Column("source", Text, nullable=False),
+    # The way from a local store to a local source.
+    Column("place", Text),
     Column("name", Words, nullable=False),
     Column("status", Text, nullable=False),
     Column("score", Double),
@@ -83,6 +85,17 @@ tables = Table(
     sqlite_autoincrement=True,
 )
 
+# The tables that each config file selected at its last run of all of them.
+rosters = Table(
+    "rosters",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("environment", Text, nullable=False),
+    Column("config", Text, nullable=False),
+    Column("run_at", Instant, nullable=False),
+    Column("table_ids", Json, nullable=False),
+)
+
 # Apart from `tables`, so that listing a thousand tables reads little.
 details = Table(
     "details",
@@ -96,8 +109,8 @@ watches = Table(
     "watches",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("digest", Text, nullable=False, unique=True),
-    Column("table_id", ForeignKey("tables.id"), nullable=False, index=True),
+    Column("digest", Text, nullable=False),
+    Column("table_id", ForeignKey("tables.id"), nullable=False),
     Column("active", Boolean, nullable=False),
     Column("time", Words),
     Column("every", Text, nullable=False),
@@ -107,6 +120,7 @@ watches = Table(
     # [column, metric, segment's column, segment's value, title, unit]; it only ever grows.
     Column("series", Json, nullable=False),
     Column("state", Json, nullable=False),
+    UniqueConstraint("table_id", "digest"),
 )
 
 buckets = Table(

@@ -19,7 +19,7 @@ class SQLiteFile(Backend):
     def __init__(self, path: Path) -> None:
         is_file = path.is_file() or (path.suffix in SUFFIXES and not path.is_dir())
         self.path = path if is_file else path / FILE_NAME
-        self.location = str(self.path)
+        self.location, self.folder = str(self.path), self.path.parent.resolve()
         url = URL.create("sqlite", database=self.location)
         self.engine = create_engine(url, connect_args={"timeout": _PATIENCE}, max_overflow=-1)
         event.listen(self.engine, "connect", _configure)

@@ -19,6 +19,8 @@ class Summary:
     format: str
     bytes: int
     environments: list[str]
+    sources: list[str]
+    """Of the tables that are watched."""
     tables: int
     buckets: int
     runs: int
@@ -37,6 +39,7 @@ def summarise(store: Store) -> Summary:
             VERSION,
             store.backend.size(connection),
             sorted(connection.scalars(select(tables.c.environment).distinct())),
+            sorted(connection.scalars(select(tables.c.source).filter_by(retired=False).distinct())),
             _count(connection, tables),
             _count(connection, buckets),
             _count(connection, runs),

@@ -159,10 +159,20 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_table(
+        "rosters",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("environment", sa.Text(), nullable=False),
+        sa.Column("config", sa.Text(), nullable=False),
+        sa.Column("run_at", sa.DateTime(), nullable=False),
+        sa.Column("table_ids", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "tables",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("environment", sa.Text(), nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("place", sa.Text(), nullable=True),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
         sa.Column("score", sa.Double(), nullable=True),
@@ -318,9 +328,8 @@ def upgrade() -> None:
             ["tables.id"],
         ),
         sa.PrimaryKeyConstraint("id"),
-        sa.UniqueConstraint("digest"),
+        sa.UniqueConstraint("table_id", "digest"),
     )
-    op.create_index(op.f("ix_watches_table_id"), "watches", ["table_id"], unique=False)
     op.create_table(
         "buckets",
         sa.Column("watch_id", sa.Integer(), nullable=False),
