@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from tidegauge import frames
+from tidegauge import dbt, frames
 from tidegauge.config.files import FileOptions
 from tidegauge.config.load import validated
 from tidegauge.config.project import matches
@@ -180,6 +180,10 @@ def validate(
             raise TidegaugeError(f'There is no source "{name}". Give --source {name}=TARGET.')
         return _open((sources or {})[name], name)
 
+    if isinstance(target, str | PathLike) and dbt.is_project(Path(target)):
+        project = dbt.load_project(Path(target))
+        relations = {node.key: node.relation for node in project.nodes}
+        target, table = project.config.source, relations[_only_name(list(relations), table)]
     with _open(target, table or "frame") as engine:
         described = _only_table(engine, table, options.file)
         described.bad_values |= described.find_strays()
@@ -196,6 +200,8 @@ def validate(
 def _open(target: Any, name: str) -> Engine:
     if frames.is_frame(target):
         return open_frame(target, name)
+    if isinstance(target, Source):
+        return open_source(target, Path())
     if not isinstance(target, str | PathLike):
         raise TidegaugeError("The target must be a data frame, a path or a database URL.")
     return open_source(Source(url=str(target)), Path())
@@ -203,14 +209,18 @@ def _open(target: Any, name: str) -> Engine:
 
 def _only_table(engine: Engine, wanted: str | None, file: FileOptions) -> Table:
     known, wanted = engine.tables(), wanted or file.sheet
-    found = [name for name in known if name == wanted] or [
-        name for name in known if matches(name, wanted or "*")
-    ]
-    if len(found) == 1 or (len(known) == 1 and wanted == file.sheet):
-        return engine.describe((found or known)[0], file)
-    if wanted and not found:
-        return engine.describe(wanted, file)
-    raise TidegaugeError(f"A suite runs on one table. Name it with --table. {suggest('', found)}")
+    if len(known) == 1 and wanted == file.sheet:
+        wanted = None
+    unlisted = wanted and not any(matches(name, wanted) for name in known)
+    return engine.describe(wanted if wanted and unlisted else _only_name(known, wanted), file)
+
+
+def _only_name(known: list[str], wanted: str | None) -> str:
+    found = [wanted] if wanted in known else [n for n in known if matches(n, wanted or "*")]
+    if len(found) == 1:
+        return found[0]
+    hint = suggest(wanted or "", found or known)
+    raise TidegaugeError(f"A suite runs on one table. Name it with --table. {hint}")
 
 
 def _result_format(expectation: Expectation) -> str:

@@ -298,3 +298,22 @@ def test_a_false_alarm_about_a_run_is_not_raised_anew(project, store):
     (incident,) = stored_check(project).tables[0].incidents
     lifecycle.feedback(store, incident.id, "false_alarm")
     assert [one.id for one in stored_check(project).tables[0].incidents] == [incident.id]
+
+
+@pytest.mark.parametrize(
+    ("verdict", "later", "metrics"),
+    [
+        (None, [200], ["run_time"]),
+        ("false_alarm", [200], []),
+        ("false_alarm", [200, 4000], ["run_time"]),
+        (None, [200] * 40, []),
+        ("real", [200] * 40, ["run_time"]),
+    ],
+)
+def test_feedback_teaches_what_a_run_takes(project, store, verdict, later, metrics):
+    for day, seconds in enumerate([20, 21, 22] * 4 + [200, *later], -12):
+        loaded = load_project(project.ran(built(1000, seconds), at=NOW + day * DAY))
+        outcome = loaded.outside(store, NOW + day * DAY)["orders"]
+        if day == 0 and verdict:
+            lifecycle.feedback(store, stored_check(project).tables[0].incidents[0].id, verdict)
+    assert [finding.metric for finding in outcome.findings] == metrics

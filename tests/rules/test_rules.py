@@ -137,7 +137,7 @@ def test_a_dry_run_shows_the_rules_and_runs_none(small):
         ("unique: [id, lime]", 'tidegauge.yml:4: items has no column "lime". Did you mean "line"?'),
         ("columns: {knd: {unique: true}}", 'tidegauge.yml:4: items has no column "knd"'),
         ("columns: {id: {not_nul: true}}", 'Did you mean "not_null"?'),
-        ("columns: {id: {references: kinds.cod}}", 'tidegauge.yml:4: kinds has no column "cod"'),
+        ("columns: {id: {references: kind.code}}", 'tidegauge.yml:4: There is no table "kind"'),
         ("tests: missing.sql", "tidegauge.yml:4: Cannot read missing.sql"),
         ("tests: ['DELETE FROM items']", "must be a single statement that only reads"),
         ("tests: ['SELECT 1; SELECT 2']", "must be a single statement that only reads"),
@@ -149,6 +149,35 @@ def test_a_mistake_names_its_line(small, cli, line, message):
     result = cli("check", "--no-store", "--time", "none")
     assert result.code == 2
     assert message in result.out + result.err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "where: knd = 'a'",
+        "metrics: {kinds: count(distinct items.knd)}",
+        "conditions: {short: length(knd) < 3}",
+        "columns: {id: {not_null: {where: knd = 'a'}}}",
+        "columns: {id: {references: items.knd}}",
+        "checks: [{columns: {knd: [not_null]}}]",
+        "checks: [{row_count: {by: lower(knd)}}]",
+        "freshness: {limit: 1h, time: knd}",
+    ],
+)
+def test_a_wrong_column_is_refused_before_any_scan(small, cli, monkeypatch, line):
+    queries, fetch = [], DuckDB.fetch
+    monkeypatch.setattr(DuckDB, "fetch", lambda self, sql: queries.append(sql) or fetch(self, sql))
+    Path("tidegauge.yml").write_text(f"source: {small}\ntables:\n  items:\n    {line}\n")
+    error = cli("check", "--no-store", "--time", "none").err
+    assert 'tidegauge.yml:4: items has no column "knd". Did you mean "kind"?' in error
+    assert not [sql for sql in queries if '"items"' in sql and "1 = 0" not in sql]
+
+
+@pytest.mark.parametrize(
+    "sql", ["rowid >= 0", "kind IN (SELECT code FROM kinds) OR true", "items IS NOT NULL"]
+)
+def test_a_name_that_the_engine_knows_is_not_refused(small, sql):
+    assert statuses(run(small, conditions={"fine": sql})) == {"fine": "pass"}
 
 
 def test_a_rule_on_a_removed_column_is_skipped():

@@ -26,8 +26,9 @@ from tidegauge.measure.metrics import CUSTOM
 from tidegauge.measure.plan import Plan
 from tidegauge.measure.watch import Monitor, Watch
 from tidegauge.results import Evaluation, Finding, SeriesKey
-from tidegauge.rules.declared import Declared, named_columns, table_rules, tests
+from tidegauge.rules.declared import Declared, table_rules, tests
 from tidegauge.rules.model import RowTest, Rule, Subject, Verdict, all_of
+from tidegauge.rules.names import refuse_wrong_names
 from tidegauge.rules.relations import repeats
 from tidegauge.rules.runner import Batch, run_rules
 
@@ -37,9 +38,7 @@ _SAMPLED_BUCKETS = 4
 
 def plan_rules(plan: Plan, config: Config) -> None:
     """Refuses wrong names, and adds to the watches the rules that cover each bucket."""
-    for keys, name in named_columns(plan.scopes.settings):
-        if not plan.is_gone(name):
-            plan.demand(*keys, name=name)
+    refuse_wrong_names(plan)
     subject = _subject(plan, config)
     if not subject.dry_run:
         subject.table.bad_values |= subject.table.find_strays()
@@ -146,7 +145,7 @@ def _unevaluated(plan: Plan, declared: Declared, error: TidegaugeError) -> Evalu
     names = filter(None, [rule.column, *declared.key])
     if isinstance(error, NoSuchColumnError) and any(map(plan.is_gone, names)):
         return Evaluation("rule", rule.column, rule.name, "skipped", str(error))
-    place = plan.locate(*declared.keys) or plan.locate(declared.keys[0])
+    place = plan.locate(*declared.keys)
     return Evaluation(
         "rule", rule.column, rule.name, "error", f"{place}: " * bool(place) + str(error)
     )

@@ -58,9 +58,17 @@ def init(
     if output.exists() and not force:
         raise TidegaugeError(f"{output} exists. Add --force to replace it, or name an --output.")
     options = (file or FileFlags()).options().model_dump(exclude_unset=True)
-    flags = {"timezone": timezone, "holidays": holidays, "private": private, "file": options}
-    kept: dict[str, Any] = {key: value for key, value in flags.items() if value}
-    setup = configure(target, table=table or (), time=time, **kept)
+    flags: dict[str, Any] = {
+        "time": time,
+        "timezone": timezone,
+        "holidays": holidays,
+        "private": private,
+    }
+    flags |= {"file": options}
+    kept = {key: value for key, value in flags.items() if value}
+    setup = configure(target, table=table or (), **kept)
+    if table and setup.project:
+        raise TidegaugeError("A dbt project's config covers all of it. Leave out --table.")
     starter = draft(setup, target, output.parent, kept, rules=rules)
     if schema:
         output.with_name(SCHEMA_FILE).write_text(config_schema(), "utf-8")

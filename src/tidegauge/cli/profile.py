@@ -33,7 +33,7 @@ def profile(
     Parameters
     ----------
     target
-        A file, folder, glob or database URL. With none, tidegauge.yml is used.
+        A file, folder, glob, database URL or dbt project. With none, tidegauge.yml is used.
     table
         A table's name. Repeatable; takes `*`.
     columns

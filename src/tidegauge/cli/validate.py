@@ -32,7 +32,7 @@ def validate(
     Parameters
     ----------
     target
-        A file, folder, glob or database URL.
+        A file, folder, glob, database URL or dbt project.
     suite
         The suite's file, in the 0.18 or the 1.x format.
     table

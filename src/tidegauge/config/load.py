@@ -10,7 +10,8 @@ from pydantic import BaseModel, ValidationError, create_model
 from tidegauge.config.detection import Detection
 from tidegauge.config.document import LARGEST_YAML, Places, parse_yaml, read_text
 from tidegauge.config.mistakes import explained
-from tidegauge.config.project import Config, matches, merged
+from tidegauge.config.project import Config, merged
+from tidegauge.config.sources import Source
 from tidegauge.config.table import TableSettings
 from tidegauge.config.variables import expand
 from tidegauge.errors import TidegaugeError, suggest
@@ -53,6 +54,9 @@ def parse_config(text: str, file: Path) -> Config:
     values, places = parse_yaml(text, file, expand)
     config = _built(Config, _without_blanks({} if values is None else values), places)
     config._folder, config._places = file.parent, places
+    in_dbt_project = file.with_name("dbt_project.yml").is_file()
+    if in_dbt_project and not config.source and config.sources.keys() <= {"dbt"}:
+        config.source = Source(url=".")
     for pattern, table in config.tables.items():
         if table.source is not None and table.source not in list(config.sources):
             hint = suggest(str(table.source), config.sources) or "Add it there."
@@ -104,7 +108,7 @@ def locate_setting(config: Config, names: Sequence[str], *keys: str | int) -> st
     """Where a setting of the table with these names comes from. None for a flag."""
     if config._overrides and keys[0] in config._overrides.model_fields_set:
         return None
-    patterns = [p for p in config.tables if any(matches(name, p) for name in names)]
-    patterns.sort(key=lambda pattern: ("*" not in pattern, len(pattern.replace("*", ""))))
-    places = (locate(config, "tables", pattern, *keys) for pattern in reversed(patterns))
-    return next(filter(None, places), None) or locate(config, *keys)
+    entries = [*(("tables", key) for key in reversed(config.keys_for(*names))), ()]
+    # A short form, such as `[not_null]`, spells out only the first of the keys.
+    paths = ((*entry, *keys[:depth]) for depth in range(len(keys), 0, -1) for entry in entries)
+    return next(filter(None, (locate(config, *path) for path in paths)), None)

@@ -119,6 +119,8 @@ def merged(base: M, over: BaseModel) -> M:
 
     # To set anything of a check is to ask for it, although a default switched it off.
     keys = over.model_fields_set | {"enabled"} & type(over).model_fields.keys()
-    return base.model_copy(
-        update={key: merge(getattr(base, key, None), getattr(over, key)) for key in keys}
-    )
+    update = {key: merge(getattr(base, key, None), getattr(over, key)) for key in keys}
+    if isinstance(base, TableSettings) and "private" in keys:
+        # To name one more private column must not expose the others.
+        update["private"] = list(dict.fromkeys(base.private + update["private"]))
+    return base.model_copy(update=update)

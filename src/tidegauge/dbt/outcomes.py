@@ -10,7 +10,7 @@ from tidegauge.dbt import verdicts
 from tidegauge.dbt.artifacts import assets_of, invocation_of
 from tidegauge.dbt.folder import read_artifact
 from tidegauge.dbt.manifest import Node
-from tidegauge.dbt.pace import judge_pace
+from tidegauge.dbt.pace import feedback_in, judge_pace
 from tidegauge.dbt.running import failure
 from tidegauge.dbt.settings import freshness_limits, loaded_at
 from tidegauge.dbt.translation import Translation
@@ -32,7 +32,8 @@ History = dict[str, list[Result]]
 
 def outcomes(project: "Project", store: "Store | None", as_of: datetime) -> dict[str, Outcome]:
     builds, latest = _history(project, store, as_of)
-    found: dict[str, Outcome] = defaultdict(Outcome, judge_pace(project.nodes, builds))
+    feedback = feedback_in(store, project.config.environment) if store else {}
+    found: dict[str, Outcome] = defaultdict(Outcome, judge_pace(project.nodes, builds, feedback))
     for node in project.nodes:
         outcome, translation = found[node.key], project.translations[node.id]
         outcome += _tests(project, node.id, latest, translation)
@@ -40,9 +41,9 @@ def outcomes(project: "Project", store: "Store | None", as_of: datetime) -> dict
             outcome += _source(project, node, latest.get(node.id), as_of)
         elif result := latest.get(node.id):
             outcome += verdicts.build(node, result)
-        if deadline := project.config.tables[node.key].built_by:
-            zone = project.config.settings_for(node.key).timezone
-            outcome += verdicts.built_by(deadline, builds.get(node.id, []), as_of, zone)
+        settings = project.config.settings_for(node.key)
+        if (due := settings.built_by) and due.enabled and node.type != "source":
+            outcome += verdicts.built_by(due, builds.get(node.id, []), as_of, settings.timezone)
     name, rest = project.folder.name, _without_table(project, latest)
     if reason := failure(project.folder):
         rest.fail(Finding("rule", BUILD, reason, advice="Read logs/dbt.log.", watch=WATCH))
@@ -118,8 +119,10 @@ def _source(project: "Project", node: Node, result: Result | None, as_of: dateti
 
 
 def _without_table(project: "Project", latest: dict[str, Result]) -> Outcome:
-    """Hooks, and tests of ephemeral models or of nothing in particular."""
+    """Hooks, tests of ephemeral models or of nothing in particular, and settings for no table."""
     manifest, outcome = project.manifest, Outcome()
+    for key, reason in project.idle_entries():
+        outcome.evaluations.append(Evaluation("rule", None, key, "error", reason, watch=WATCH))
     for subject in manifest.tests:
         node = manifest.nodes.get(subject or "")
         if not node or not node.relation:

@@ -1,7 +1,9 @@
 """Judges each model's run time and rows affected against its earlier runs."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +13,12 @@ from tidegauge import wording
 from tidegauge.checks.outcome import Outcome
 from tidegauge.dbt.manifest import Node
 from tidegauge.detector import Calendar, Tuning, Verdicts, judge
-from tidegauge.results import Evaluation, Finding, Kind, Unit
+from tidegauge.results import Evaluation, Finding, Incident, Kind, Unit
+from tidegauge.store import Store
 from tidegauge.store.artifacts import WATCH, Result
+from tidegauge.store.feedback import actions, load_actions
+from tidegauge.store.incidents import load_incidents
+from tidegauge.store.schema import incidents, tables
 
 _HOUR, _WEEK = 3600, 604800
 _STEPS = np.array([0.25, 0.5, 1, 2, 3, 4, 6, 8, 12, 24, 168]) * _HOUR
@@ -32,7 +38,24 @@ _TIME = _Measure("run_time", "metric", "seconds", Tuning(direction="up", max_ris
 _ROWS = _Measure("rows_affected", "volume", "count", Tuning())
 
 
-def judge_pace(nodes: Sequence[Node], history: Mapping[str, list[Result]]) -> dict[str, Outcome]:
+Judged = dict[str, list[tuple[str, Incident]]]
+"""By table, the incidents that people have called a false alarm or real."""
+
+
+def feedback_in(store: Store, environment: str) -> Judged:
+    given = actions.c.kind.in_(("false_alarm", "real")), actions.c.undone_at.is_(None)
+    found: Judged = defaultdict(list)
+    with store.reading() as connection:
+        verdicts = load_actions(connection, *given, tables.c.environment == environment)
+        kinds = {action.incident_id: action.kind for action in verdicts}
+        for incident in load_incidents(connection, incidents.c.id.in_(kinds)):
+            found[incident.table].append((kinds[incident.id], incident))
+    return found
+
+
+def judge_pace(
+    nodes: Sequence[Node], history: Mapping[str, list[Result]], feedback: Judged
+) -> dict[str, Outcome]:
     """By table. Models that ran in the same invocations are judged in one call."""
     groups: dict[tuple[float, ...], list[tuple[Node, list[Result]]]] = defaultdict(list)
     for node in nodes:
@@ -48,7 +71,10 @@ def judge_pace(nodes: Sequence[Node], history: Mapping[str, list[Result]]) -> di
             # To the detector, seconds are times of arrival, of which minutes do not matter.
             verdicts, unit = None, "amount" if measure is _TIME else measure.unit
             if enough:
-                verdicts = judge(values, calendar, measure.tuning, unit=unit, crowded=True)
+                marks = [_marks(feedback.get(n.key, []), measure, times, slots) for n, _ in members]
+                right, wrong = np.stack(marks, axis=1)
+                taught = partial(judge, trusted=right, distrusted=wrong)
+                verdicts = taught(values, calendar, measure.tuning, unit=unit, crowded=True)
             for row, (node, _) in enumerate(members):
                 if not np.isnan(values[row, -1]):
                     outcomes[node.key] += _outcome(measure, float(values[row, -1]), verdicts, row)
@@ -69,6 +95,25 @@ def _grid(times: NDArray[np.float64]) -> tuple[NDArray[np.intp], Calendar]:
         slots, start = slots - first, (first + np.floor(phase)) * step
     starts = (start + step * np.arange(slots[-1] + 1)).astype("datetime64[s]")
     return slots, Calendar.of(starts, step)
+
+
+def _marks(
+    judged: list[tuple[str, Incident]],
+    measure: _Measure,
+    times: Sequence[float],
+    slots: NDArray[np.intp],
+) -> NDArray[np.bool_]:
+    """The slots known to be right, and those known to be wrong."""
+    marks = np.zeros((2, slots[-1] + 1), bool)
+    for kind, incident in judged:
+        if any((f.watch, f.metric) == (WATCH, measure.metric) for f in incident.findings):
+            opened = bisect(times, incident.opened_at.timestamp())
+            # The last run before it was resolved is the one that recovered.
+            over = incident.resolved_at
+            end = max(bisect(times, over.timestamp()) - 1, opened) if over else None
+            runs = slots[max(opened - 1, 0) : end if kind == "real" else opened]
+            marks[int(kind == "real"), runs[runs >= 0]] = True
+    return marks
 
 
 def _series(

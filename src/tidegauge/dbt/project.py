@@ -1,24 +1,24 @@
 """A dbt project, ready to be checked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tidegauge.checks.outcome import Outcome
-from tidegauge.config.load import find_config, load_config
+from tidegauge.config.load import find_config, load_config, locate
 from tidegauge.config.project import Config, merged
 from tidegauge.config.values import listed
 from tidegauge.dbt import provenance
 from tidegauge.dbt.elementary import REFERENCED
 from tidegauge.dbt.folder import Folder, mapping, read_artifact
-from tidegauge.dbt.manifest import Manifest
+from tidegauge.dbt.manifest import Manifest, Node
 from tidegauge.dbt.profiles import load_target
 from tidegauge.dbt.selection import choose
-from tidegauge.dbt.settings import filler, table_settings, with_sql_filled
+from tidegauge.dbt.settings import filler, layered, table_settings, with_sql_filled
 from tidegauge.dbt.translation import translate
-from tidegauge.errors import TidegaugeError
+from tidegauge.errors import TidegaugeError, suggest
 from tidegauge.explain.lineage import Lineage
 from tidegauge.results import Run
 
@@ -43,7 +43,6 @@ class Project:
         self.target = load_target(folder, target, profiles_dir)
         self.manifest = self._read_manifest()
         self.nodes = choose(self.manifest, select, exclude)
-        self.selected = [node.key for node in self.nodes]
         self.is_whole = not select
         self.translations = {
             node.id: translate(node, self.manifest, filler(self.manifest, self.target, node))
@@ -67,15 +66,33 @@ class Project:
         return manifest
 
     @cached_property
+    def selected(self) -> list[str]:
+        keys = [node.key for node in self.nodes if not self.config.settings_for(node.key).paused]
+        if not keys:
+            raise TidegaugeError("All the selected tables are paused. Name one with --table.")
+        return keys
+
+    def idle_entries(self) -> Iterator[tuple[str, str]]:
+        """The config's entries that apply to nothing, as after a model is renamed, and why."""
+        given, known = self._given, [node.key for node in self.manifest.tables]
+        disabled = mapping(self.manifest.raw.get("disabled")).values()
+        others = [Node(raw).key for versions in disabled for raw in versions]
+        used = {key for name in known + others for key in given.keys_for(name)}
+        for key, entry in given.tables.items():
+            if key not in used and not entry.paused:
+                place = locate(given, "tables", key)
+                reason = f'The dbt project has no table "{key}". {suggest(key, known)}'
+                yield key, f"{place}: " * bool(place) + reason
+
+    @cached_property
     def config(self) -> Config:
-        given = self._given()
+        given = self._given
         tables = dict(given.tables)
         for node in self.nodes:
             translation = self.translations[node.id]
             settings = table_settings(node, self.manifest, self.target, translation)
-            tables[node.key] = (
-                merged(settings, tables[node.key]) if node.key in tables else settings
-            )
+            own = tables.get(node.key)
+            tables[node.key] = layered(settings, own) if own else settings
         environment = self.target.name
         if "environment" in given.model_fields_set and given.environment != environment:
             environment = f"{given.environment}/{environment}"
@@ -94,6 +111,7 @@ class Project:
                 tables[key] = tables[key].model_copy(update={"static": True})
         return config
 
+    @cached_property
     def _given(self) -> Config:
         """The caller's config. Unless that came from a file, the project's own lies under it."""
         configs = [self._base]
@@ -104,9 +122,16 @@ class Project:
                 if own.store and "://" not in own.store:
                     own.store = str(own.folder / own.store)
                 configs.insert(0, own)
-        fill = filler(self.manifest, self.target)
-        configs = [with_sql_filled(config, config.folder, fill) for config in configs]
-        return merged(*configs) if configs[1:] else configs[0]
+        return reduce(merged, map(self._filled, configs))
+
+    def _filled(self, config: Config) -> Config:
+        nodes = {node.key: node for node in self.manifest.tables}
+        fill = partial(filler, self.manifest, self.target)
+        tables = {
+            key: with_sql_filled(entry, config.folder, fill(nodes.get(key)))
+            for key, entry in config.tables.items()
+        }
+        return with_sql_filled(config, config.folder, fill()).model_copy(update={"tables": tables})
 
     def _seeded(self) -> set[str]:
         """Seeds, and what is built from seeds alone: no load is due, so none can be late."""

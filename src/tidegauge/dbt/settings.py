@@ -63,13 +63,20 @@ def table_settings(
     }
     layers = [own, translation.settings, limits, fill(native), given(columns=fill(columns) or None)]
     try:
-        settings = reduce(merged, (validated(TableSettings, layer) for layer in layers if layer))
+        settings = reduce(layered, (validated(TableSettings, layer) for layer in layers if layer))
     except TidegaugeError as error:
         file = str(node.raw.get("patch_path") or node.raw.get("original_file_path"))
         raise TidegaugeError(
             f"{file.split('://')[-1]}, in the meta of {node.key}: {error}"
         ) from None
     return with_sql_filled(settings, manifest.folder.path, fill) if settings.tests else settings
+
+
+def layered(under: TableSettings, over: TableSettings) -> TableSettings:
+    """Elementary's tests are entries in `checks`, which a further entry must not displace."""
+    kept = [entry for entry in under.checks if entry not in over.checks]
+    settings = merged(under, over)
+    return settings.model_copy(update={"checks": over.checks + kept}) if kept else settings
 
 
 def _from_dbt(node: Node, manifest: Manifest) -> Settings:
@@ -142,7 +149,7 @@ def with_sql_filled(settings: S, folder: Path, fill: Fill) -> S:
         if key == "tests" and isinstance(value, list):
             return [one for test in value for one in _filled_test(test, folder, fill)]
         if isinstance(value, BaseModel):
-            keys = value.model_fields_set - {"alerts", "source", "sources"}
+            keys = value.model_fields_set - {"alerts", "source", "sources", "tables"}
             return value.model_copy(update={k: filled(k, getattr(value, k)) for k in keys})
         if isinstance(value, dict):
             return {name: filled("", item) for name, item in value.items()}

@@ -61,7 +61,8 @@ def profile(
 def jobs_of(setup: Setup, stack: ExitStack) -> list[Job]:
     if setup.frame is not None:
         return [frame_job(setup.config, setup.frame, next(iter(setup.tables), "frame"), stack)]
-    return find_jobs(setup.config, setup.tables, stack)
+    wanted = setup.tables or (setup.project.selected if setup.project else ())
+    return find_jobs(setup.config, wanted, stack)
 
 
 def _saved(file: Path, name: str) -> TableProfile:

@@ -11,7 +11,7 @@ from typing import Any
 
 from tidegauge.config import rules as spec
 from tidegauge.config.document import Keys, read_text
-from tidegauge.config.table import Checks, Scope, TableSettings
+from tidegauge.config.table import Checks, Scope
 from tidegauge.engines.sql import Sql, parse_expression
 from tidegauge.errors import TidegaugeError
 from tidegauge.measure.scopes import Scopes
@@ -38,15 +38,6 @@ class Declared:
     covers: str = ""
     """The words that end its message, to say which rows it covers."""
     entry: Checks = field(default_factory=Checks.model_construct)
-
-
-def named_columns(settings: TableSettings) -> Iterator[tuple[tuple[str, ...], str]]:
-    """The columns that the table's own rules name, and the keys under which they do."""
-    if settings.key and settings.key.enabled:
-        yield from ((("unique",), name) for name in settings.key.columns or ())
-    for rule, key in (("deadline", "time"), ("lag", "event"), ("lag", "loaded_at")):
-        if (given := getattr(settings, rule)) and given.enabled and (name := getattr(given, key)):
-            yield (rule, key), name
 
 
 def table_rules(scopes: Scopes) -> Iterator[Declared]:
