@@ -67,7 +67,7 @@ def draft(
         entries = [] if setup.project else [_Entry(job.name) for job in jobs[:MOST_TABLES]]
         for entry, job in zip(entries, jobs, strict=False):
             try:
-                _describe(entry, scopes_of(job), rules)
+                _describe(entry, scopes_of(job, setup.config), rules)
             except TidegaugeError as error:
                 if len(jobs) == 1:
                     raise

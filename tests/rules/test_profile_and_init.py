@@ -72,6 +72,21 @@ def test_a_saved_profile_is_compared(cli):
     assert (changes["gone", "type"], changes["n", "mean"]) == (("VARCHAR", None), (2, 3))
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["profile", "--private", "regoin"],
+        ["profile", "--columns", "regoin"],
+        ["profile", "--where", "regoin = 'north'"],
+        ["init", "--private", "regoin"],
+    ],
+)
+def test_a_mistyped_column_shows_no_values(cli, words):
+    result = cli(words[0], load("shop.duckdb", orders=orders(days=3, rows=100)), *words[1:])
+    assert (result.code, result.out) == (2, "")
+    assert 'no column "regoin". Did you mean "region"?' in result.err
+
+
 @pytest.fixture
 def shop():
     rows = orders(days=20, rows=100).with_columns(customer_id=pl.col("order_id") % 60)

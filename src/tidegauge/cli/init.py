@@ -53,10 +53,13 @@ def init(
     """
     from tidegauge.api import configure
     from tidegauge.config.schema import SCHEMA_FILE, config_schema
+    from tidegauge.dbt import is_project
     from tidegauge.starter import SOURCE_VARIABLE, draft
 
     if output.exists() and not force:
         raise TidegaugeError(f"{output} exists. Add --force to replace it, or name an --output.")
+    if target.endswith((".yml", ".yaml")) and not is_project(target):
+        raise TidegaugeError(f"{target} is a config. Name the data; --output names the config.")
     options = (file or FileFlags()).options().model_dump(exclude_unset=True)
     flags: dict[str, Any] = {
         "time": time,

@@ -10,7 +10,9 @@ from typing import Any
 
 from tidegauge.api import ConfigChoice, Setup, StoreChoice, configure
 from tidegauge.config.document import read_text
-from tidegauge.errors import TidegaugeError
+from tidegauge.config.values import listed
+from tidegauge.errors import TidegaugeError, suggest
+from tidegauge.measure.names import is_among
 from tidegauge.profiling.comparing import differences
 from tidegauge.profiling.measuring import Profiler, scopes_of
 from tidegauge.profiling.model import Profile, TableProfile
@@ -47,8 +49,14 @@ def profile(
         bucket = "latest"
     with ExitStack() as stack:
         tables = []
-        for job in jobs_of(setup, stack):
-            profiler = Profiler(scopes_of(job), setup, job, store)
+        jobs = [(job, scopes_of(job, setup.config)) for job in jobs_of(setup, stack)]
+        columns = [column for _, scopes in jobs for column in scopes.table.columns]
+        for name in listed(settings.get("include_columns") or ()):
+            if not any(is_among(column, [name]) for column in columns):
+                hint = suggest(name, (column.name for column in columns))
+                raise TidegaugeError(f'There is no column "{name}". {hint}')
+        for job, scopes in jobs:
+            profiler = Profiler(scopes, setup, job, store)
             pick = profiler.run if run else profiler.bucket
             found = pick(run or bucket) if run or bucket else profiler.whole()
             if against:

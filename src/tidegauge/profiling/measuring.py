@@ -4,11 +4,15 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from time import time
 from typing import Any
 
 from tidegauge import wording
 from tidegauge.api import Setup, StoreChoice
+from tidegauge.config.load import locate_setting
+from tidegauge.config.project import Config
+from tidegauge.config.table import ColumnSettings, TableSettings
 from tidegauge.engines.tables import NUMBERS, TIMES, Column, Family
 from tidegauge.errors import TidegaugeError
 from tidegauge.measure.buckets import Buckets, Grid
@@ -17,21 +21,32 @@ from tidegauge.measure.memory import ROWS, Memory, Values
 from tidegauge.measure.metrics import METRICS, VALUE_SHARE
 from tidegauge.measure.moment import instant_in, parse_as_of
 from tidegauge.measure.names import is_among
+from tidegauge.measure.plan import Plan
 from tidegauge.measure.rows import Computed, Rows
 from tidegauge.measure.scan import Measure, Scan
 from tidegauge.measure.scopes import Scopes
 from tidegauge.measure.traits import MOST_CATEGORIES
 from tidegauge.profiling.model import STATISTICS, TIME_STATISTICS, TableProfile
 from tidegauge.results import ColumnProfile, SeriesKey
+from tidegauge.rules.names import refuse_wrong_names
 from tidegauge.selection import Job
 
 
-def scopes_of(job: Job) -> Scopes:
-    """A table as a first run sees it."""
+def scopes_of(job: Job, config: Config) -> Scopes:
+    """A table as a first run sees it. Wrong names are refused, but not those of its rules."""
     if job.engine is None:
         raise TidegaugeError(job.error or f"{job.name} cannot be reached.")
     table = job.engine.describe(job.relation, job.settings.file)
-    return Scopes(job.engine, table, job.settings, Memory(""), time())
+    scopes = Scopes(job.engine, table, job.settings, Memory(""), time())
+    used = {key: getattr(job.settings, key) for key in ("time", "where", "private")}
+    used["columns"] = {
+        name: ColumnSettings() for name, c in job.settings.columns.items() if c.private
+    }
+    locate = partial(locate_setting, config, [job.name])
+    plan = Plan(replace(scopes, settings=TableSettings.model_construct(**used)), locate)
+    plan.validate()
+    refuse_wrong_names(plan)
+    return scopes
 
 
 @dataclass
