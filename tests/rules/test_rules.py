@@ -141,6 +141,8 @@ def test_a_dry_run_shows_the_rules_and_runs_none(small):
         ("tests: missing.sql", "tidegauge.yml:4: Cannot read missing.sql"),
         ("tests: ['DELETE FROM items']", "must be a single statement that only reads"),
         ("tests: ['SELECT 1; SELECT 2']", "must be a single statement that only reads"),
+        ("built_by: 7am", "set `deadline` instead"),
+        ("columns: {id: {null_rate: 1%}}", "{min: 1%} or {max: 1%}"),
         ("deadline: 7am", "`deadline` needs `time`"),
     ],
 )
@@ -178,6 +180,12 @@ def test_a_wrong_column_is_refused_before_any_scan(small, cli, monkeypatch, line
 )
 def test_a_name_that_the_engine_knows_is_not_refused(small, sql):
     assert statuses(run(small, conditions={"fine": sql})) == {"fine": "pass"}
+
+
+def test_a_bare_true_lifts_the_filter_and_a_score_may_be_a_percentage(small):
+    columns = {"id": {"not_null": {"where": True}}}
+    table = run(small, where="id > 0", columns=columns, policy={"success": "95%", "warning": "40%"})
+    assert (table.status, rules(table)) == ("warn", {("id", "not_null"): 1})
 
 
 def test_a_rule_on_a_removed_column_is_skipped():

@@ -39,6 +39,9 @@ _SAMPLED_BUCKETS = 4
 def plan_rules(plan: Plan, config: Config) -> None:
     """Refuses wrong names, and adds to the watches the rules that cover each bucket."""
     refuse_wrong_names(plan)
+    if (due := plan.scopes.settings.built_by) and due.enabled and not config._of_dbt:
+        reason = "It reads the runs of a dbt project. Check that, or set `deadline` instead."
+        plan.unevaluated.append(Evaluation("freshness", None, "built_by", "error", reason))
     subject = _subject(plan, config)
     if not subject.dry_run:
         subject.table.bad_values |= subject.table.find_strays()

@@ -53,6 +53,7 @@ class Config(TableSettings, AlertSettings):
     _folder: Path = PrivateAttr(default_factory=Path)
     _overrides: TableSettings | None = PrivateAttr(None)
     _places: Any = PrivateAttr(None)
+    _of_dbt: bool = PrivateAttr(False)
 
     @property
     def folder(self) -> Path:

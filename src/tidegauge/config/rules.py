@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from tidegauge.config.values import Duration, Model, Names, Number, OneOrMany, Zone, listed
+from tidegauge.config.values import Duration, Model, Names, Number, OneOrMany, Where, Zone, listed
 from tidegauge.results import Severity
 
 Weekday = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]
@@ -114,7 +114,7 @@ class CountedRule(Rule):
 
 
 class RowRule(CountedRule):
-    where: str | None = None
+    where: Where | None = None
     """A SQL condition in place of the table's; `true` lifts it."""
     scope: Literal["table", "bucket"] | None = None
     """The whole table or each bucket, in place of the table's `rule_scope`."""
@@ -253,7 +253,7 @@ class Deadline(Rule):
     """In place of the table's `loaded_at`."""
     timezone: Zone | None = None
     """In place of the table's."""
-    where: str | None = None
+    where: Where | None = None
     """Without it, all rows count, whatever the table's filter."""
 
     @classmethod

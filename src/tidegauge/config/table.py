@@ -1,5 +1,6 @@
 """The settings of one table. Each can also stand at the top of the config, as a default."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -17,6 +18,7 @@ from tidegauge.config.values import (
     OneOrMany,
     Score,
     Share,
+    Where,
     Zone,
 )
 from tidegauge.results import Severity, Strength
@@ -27,7 +29,7 @@ class Scope(Model):
 
     time: str | None = None
     """The column that says when a row came to be; `none` for snapshots. Found if left out."""
-    where: str | None = None
+    where: Where | None = None
     """A SQL condition. On a check, `true` lifts the table's filter."""
     every: Every | None = None
     """The bucket: `hour`, `day`, `week`, `month`, or a length such as `15m`."""
@@ -87,9 +89,11 @@ class MetricCheck(Judging, Scope, Bounds):
     @model_validator(mode="before")
     @classmethod
     def _switch(cls, value: Any) -> Any:
-        return (
-            {"enabled": value is not False} if value is None or isinstance(value, bool) else value
-        )
+        if value is None or isinstance(value, bool):
+            return {"enabled": value is not False}
+        if re.fullmatch(r"-?[\d.]+%?", str(value)):
+            raise ValueError(f"say which bound this is: {{min: {value}}} or {{max: {value}}}")
+        return value
 
     @property
     def bounded(self) -> bool:
@@ -156,7 +160,7 @@ class Freshness(Model):
     """A lower limit that only warns."""
     time: str | None = None
     """In place of the table's `loaded_at`."""
-    where: str | None = None
+    where: Where | None = None
     """A SQL condition in place of the table's; `true` lifts it."""
     severity: Severity | None = None
     """In place of the table's."""

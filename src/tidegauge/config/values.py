@@ -111,7 +111,12 @@ Number = Annotated[float, BeforeValidator(_parse_number, json_schema_input_type=
 """A number, or a percentage such as `10%`."""
 Share = Annotated[float, BeforeValidator(_parse_share, json_schema_input_type=float | str)]
 """`30%` or 0.3. A bare 30 is refused, since as 3,000% it would let everything pass."""
-Score = Annotated[float, Field(ge=0, le=100), AfterValidator(_check_score)]
+_PERCENT = BeforeValidator(lambda v: str(v).removesuffix("%"), json_schema_input_type=float | str)
+Score = Annotated[float, Field(ge=0, le=100), _PERCENT, AfterValidator(_check_score)]
+Where = Annotated[
+    str, BeforeValidator(lambda v: "true" if v is True else v, json_schema_input_type=str | bool)
+]
+"""A SQL condition. YAML reads the `true` that lifts a filter as a boolean."""
 Zone = Annotated[str, AfterValidator(_check_zone)]
 OneOrMany = Annotated[list[T], BeforeValidator(listed)]
 Names = Annotated[list[str], BeforeValidator(listed, json_schema_input_type=list[str] | str)]

@@ -105,7 +105,7 @@ class Project:
         changes = {"source": source, "sources": {}, "tables": tables}
         config = given.model_copy(update=changes | {"environment": environment})
         config._folder, config._overrides = self._base.folder, self._base.overrides
-        seeded = self._seeded()
+        config._of_dbt, seeded = True, self._seeded()
         for key in (node.key for node in self.nodes if node.id in seeded):
             if _EXPECTS_ROWS.isdisjoint(config.settings_for(key).model_fields_set):
                 tables[key] = tables[key].model_copy(update={"static": True})
