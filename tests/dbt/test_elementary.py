@@ -204,6 +204,24 @@ def test_import_gives_the_same_findings_without_elementary(tmp_path, capsys):
     assert (tmp_path / "tidegauge.yml").read_text() == written
 
 
+def test_import_switches_off_nothing_that_dbt_declares(tmp_path):
+    project = Builder(tmp_path)
+    source = project.source(
+        "orders",
+        loaded_at_field="created_at",
+        freshness={"error_after": {"count": 0, "period": "minute"}},
+        meta=BLOCK | {"tidegauge": {"row_count": {"min": 1000}}},
+    )
+    project.test("elementary.table_anomalies", source)
+    project.test("elementary.relationships_with_context", source, "id", to="raw.orders", field="id")
+    execute(tmp_path, f"CREATE TABLE raw.orders AS {orders(days=3)}")
+    before = check(project.save())
+    assert main(["dbt", "import", str(tmp_path)]) == 0
+    after = check(tmp_path)
+    assert {metric for *_, metric in found(after)} == {"freshness", "row_count"}
+    assert after.tables[0].evaluations == before.tables[0].evaluations
+
+
 def test_the_owners_of_a_rule_join_its_tables(tmp_path):
     config = {"meta": {"owner": "@sla", "channel": "late"}}
     shop(

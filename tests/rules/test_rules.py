@@ -183,7 +183,7 @@ def test_a_name_that_the_engine_knows_is_not_refused(small, sql):
 
 
 def test_a_bare_true_lifts_the_filter_and_a_score_may_be_a_percentage(small):
-    columns = {"id": {"not_null": {"where": True}}}
+    columns = {"id": {"not_null": {"where": True}}, "line": ["not_null"]}
     table = run(small, where="id > 0", columns=columns, policy={"success": "95%", "warning": "40%"})
     assert (table.status, rules(table)) == ("warn", {("id", "not_null"): 1})
 

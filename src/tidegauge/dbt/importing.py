@@ -12,8 +12,11 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from tidegauge import wording
+from tidegauge.dbt.folder import mapping
 from tidegauge.dbt.manifest import Node
 from tidegauge.dbt.project import Project
+from tidegauge.dbt.settings import source_freshness
+from tidegauge.dbt.tuning import Settings
 from tidegauge.errors import TidegaugeError
 
 _LONGEST_LINE = 70
@@ -31,7 +34,7 @@ class Imported:
 def native_config(project: Project, folder: Path) -> Imported:
     """The config, for a file in `folder`. Owners, tags and dbt's own settings stay in dbt."""
     translated = {node.key: project.translations[node.id] for node in project.nodes}
-    tables = {key: one.settings for key, one in translated.items() if one.settings}
+    tables = {node.key: kept for node in project.nodes if (kept := _in_force(project, node))}
     gaps = [f"{key}: {gap}" for key, one in translated.items() for gap in one.gaps]
     if not (tables or gaps):
         raise TidegaugeError(
@@ -70,6 +73,14 @@ def write_config(project: Project, file: Path, *, force: bool = False) -> Import
             f"{file} already exists. Replace it with --force, or write to another --output."
         ) from None
     return imported
+
+
+def _in_force(project: Project, node: Node) -> Settings:
+    """Without the settings that dbt's YAML overrules, since in the config they would win."""
+    limits = source_freshness(node, project.target.dialect, [])
+    later = {*limits, *mapping(node.meta.get("tidegauge"))} - {"checks"}
+    settings = project.translations[node.id].settings
+    return {key: v for key, v in settings.items() if key not in later or isinstance(v, dict)}
 
 
 def _call(node: Node) -> str:

@@ -53,14 +53,14 @@ def table_settings(
     node: Node, manifest: Manifest, target: Target, translation: Translation
 ) -> TableSettings:
     fill = filler(manifest, target, node)
-    own = _from_dbt(node, manifest)
-    limits = _source_freshness(node, target.dialect, translation.notes)
+    limits = source_freshness(node, target.dialect, translation.notes)
     native = mapping(node.meta.get("tidegauge"))
     columns = {
         name: block
         for name, raw in node.columns.items()
         if (block := meta_of(raw).get("tidegauge"))
     }
+    own = _from_dbt(node, manifest)
     layers = [own, translation.settings, limits, fill(native), given(columns=fill(columns) or None)]
     try:
         settings = reduce(layered, (validated(TableSettings, layer) for layer in layers if layer))
@@ -120,7 +120,7 @@ def loaded_at(node: Node, dialect: str) -> str | None:
     return ".".join(part.name for part in field.parts) if isinstance(field, exp.Column) else None
 
 
-def _source_freshness(node: Node, dialect: str, notes: list[str]) -> Settings:
+def source_freshness(node: Node, dialect: str, notes: list[str]) -> Settings:
     if node.type != "source":
         return {}
     column, limits = loaded_at(node, dialect), freshness_limits(node)
