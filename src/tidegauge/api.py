@@ -201,3 +201,21 @@ def open_store(given: str | PathLike[str] | None = None, config: ConfigChoice = 
 
     loaded = None if config is None else configure(config=config).config
     return Store(store_location(loaded, given), create=False)
+
+
+def configured_environment(store: "Store", file: Path | None) -> str | None:
+    """The one that this config sets, for commands that only work on the store."""
+    from tidegauge.store.browse import environments
+
+    try:
+        config = load_config(file)
+    except TidegaugeError:  # With --store, they need neither a config nor its secrets.
+        return None
+    if "environment" not in config.model_fields_set:
+        return None
+    with store.reading() as connection:
+        known = environments(connection)
+    # A dbt project adds its target to the name, and none of several targets is the one.
+    name = config.environment
+    own = [one for one in known if one.startswith(f"{name}/") and name not in known] or [name]
+    return None if own[1:] else own[0]

@@ -81,16 +81,20 @@ def run_checks(config: Config, store: "Store | None", request: Request) -> Run:
     if request.as_of == "latest":
         run.as_of = max((t.as_of for t in run.tables if t.as_of and t.time), default=run.as_of)
     _number_unstored(run, negative=store is not None and not request.replay)
-    linked = link(run, request.lineage)
-    if store and request.records:
-        from tidegauge.store.incidents import save_links
-        from tidegauge.store.records import finish_run
+    if not (store and request.records):
+        link(run, request.lineage)
+        return run
+    from tidegauge.store.incidents import release_repeats, save_links
+    from tidegauge.store.records import finish_run
 
-        with store.transaction() as connection:
-            save_links(connection, linked)
-            finish_run(connection, run)
     if any(table.id for table in run.tables):
         _settle(store, request, run, selected)
+    with store.reading() as connection:
+        released = release_repeats(connection, [i for t in run.tables for i in t.open_incidents])
+    linked = link(run, request.lineage)
+    with store.transaction() as connection:
+        save_links(connection, released + linked)
+        finish_run(connection, run)
     return run
 
 

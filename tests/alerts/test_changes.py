@@ -147,3 +147,31 @@ def test_retiring_by_hand(cli, monitor):
     assert (refused.code, f"--source {Path('old').resolve()}" in refused.err) == (2, True)
     assert cli("store", "retire", "a", "--source", Path("old").resolve()).code == 0
     assert (monitor(), reported()) == (["resolved a"], ["a"])
+
+
+def test_a_repeat_is_told_once_its_cause_is_no_longer_watched(monitor):
+    write(a=BAD, b=BAD)
+    assert monitor("source: .\ntables: {a: {}, b: {upstream: a}}") == ["opened a"]
+    assert monitor("source: .\ntables: {b: {upstream: a}}") == ["opened b", "resolved a"]
+
+
+def test_commands_keep_to_the_environment_of_their_config(cli, monitor):
+    write(live=BAD, trial=BAD)
+    monitor("source: live.parquet", config="live.yml")
+    monitor("source: trial.parquet\nenvironment: staging")
+    cli("report", "r.html")
+    assert [f">{name}<" in Path("r.html").read_text() for name in ("trial", "live")] == [
+        True,
+        False,
+    ]
+    cli("incidents", "resolve", "--all")
+    left = cli("incidents", "--config", "live.yml", "--format", "json").json()
+    assert [incident["table"] for incident in left] == ["live"]
+
+
+def test_a_report_replaces_a_report_and_never_data(cli, monitor):
+    write(a=GOOD)
+    monitor("source: .")
+    assert [cli("report", name).code for name in ("page", "page", "a.parquet")] == [0, 0, 2]
+    assert cli("check", "--as-of", NOW, "--report", "a.parquet").code == 2
+    assert Path("a.parquet").read_bytes().startswith(b"PAR1")

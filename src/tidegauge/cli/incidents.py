@@ -36,7 +36,7 @@ class Filter(Place):
     def find(self, store: Store, **options: Any) -> list[Incident]:
         options |= {"kind": self.kind, "min_severity": self.min_severity}
         return lifecycle.list_incidents(
-            store, table=self.table or (), environment=self.environment, **options
+            store, table=self.table or (), environment=self.environment_in(store), **options
         )
 
 
@@ -67,9 +67,9 @@ class Teaching(Place):
     """Why, for whoever looks later."""
 
     def act(self, deed: Deed, *arguments: str, **options: str | None) -> None:
-        options |= {"column": self.column, "note": self.note, "environment": self.environment}
+        options |= {"column": self.column, "note": self.note}
         with self.open() as store:
-            done = deed(store, *arguments, **options)
+            done = deed(store, *arguments, environment=self.environment_in(store), **options)
         self.print(done, confirmation(done))
 
 
@@ -219,5 +219,5 @@ def review(*, days: int = 7, flags: Place | None = None) -> None:
         How many days before the latest run to cover.
     """
     with (flags := flags or Place()).open() as store:
-        result = lifecycle.review(store, days, environment=flags.environment)
+        result = lifecycle.review(store, days, environment=flags.environment_in(store))
     flags.print(result, report(result))

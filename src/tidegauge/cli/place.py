@@ -32,6 +32,12 @@ class Place:
 
         return open_store(self.store, self.config)
 
+    def environment_in(self, store: "Store") -> str | None:
+        """The one given, or else the config's."""
+        from tidegauge.api import configured_environment
+
+        return self.environment or configured_environment(store, self.config)
+
     def print(self, value: Any, lines: list[str]) -> None:
         from tidegauge.render.terminal import Screen
 

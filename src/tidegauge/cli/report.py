@@ -27,7 +27,7 @@ class ReportFlags:
     project_dir: Path | None = None
     """The folder in which the checks ran, such as a dbt project."""
     environment: Annotated[str | None, Parameter(alias="--env")] = None
-    """Which environment to show, where the store holds several."""
+    """Which environment to show. The config's, if left out."""
     target: Annotated[str | None, Parameter(alias=["-t", "--profile-target"])] = None
     """The dbt target to show."""
     project_profile_target: Annotated[str | None, Parameter(show=False)] = None
@@ -56,12 +56,15 @@ class ReportFlags:
             return open_store(config=file)
         return open_store((self.project_dir or Path()) / DEFAULT_STORE)
 
-    def contents(self) -> dict[str, Any]:
+    def contents(self, store: "Store") -> dict[str, Any]:
         """As arguments of `stored_report`."""
+        from tidegauge.api import configured_environment
+
         same = ("days_back", "title", "select", "executions_limit")
         # As a check of a dbt project names it.
         parts = dict.fromkeys([self.environment, self.project_profile_target or self.target])
-        chosen = {"environment": "/".join(filter(None, parts)) or None, "tables": self.table or ()}
+        named = "/".join(filter(None, parts)) or configured_environment(store, self.config_file())
+        chosen = {"environment": named, "tables": self.table or ()}
         return {name: getattr(self, name) for name in same} | chosen
 
 
@@ -101,7 +104,7 @@ def report(
     from tidegauge.render.stored import stored_report
 
     with (flags := flags or ReportFlags()).open() as store:
-        page = stored_report(store, **flags.contents())
+        page = stored_report(store, **flags.contents(store))
     write_page(page, output)
     print(f"Report: {wording.printable(str(output))}")
     if open_browser == "true":

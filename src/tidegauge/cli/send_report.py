@@ -131,7 +131,7 @@ def send_report(
             flags=flags,
             clouds=buckets.clouds(),
             file_name=None if chat.disable else chat.file_name,
-            **report.contents(),
+            **report.contents(opened),
         )
     for delivery in deliveries:
         screen = Screen(sys.stderr if delivery.status == "failed" else sys.stdout)

@@ -65,7 +65,7 @@ def retire(*tables: str, source: str | None = None, flags: Place | None = None) 
     if not tables:
         raise TidegaugeError("Name the tables to retire. '*' is all of them.")
     with (flags := flags or Place()).open() as opened:
-        names = roster.retire_named(opened, tables, source, flags.environment)
+        names = roster.retire_named(opened, tables, source, flags.environment_in(opened))
     flags.print(names, [f"Retired {', '.join(names)}.", "The next `monitor` closes their alerts."])
 
 

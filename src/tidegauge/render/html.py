@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from markupsafe import Markup
 
+from tidegauge.errors import TidegaugeError
 from tidegauge.measure.memory import ROWS
 from tidegauge.render import charts, figures, pages, story
 from tidegauge.results import Incident, Run, Series, TableResult
@@ -20,6 +21,7 @@ from tidegauge.staging import staged
 _POINTS = 24_000
 _FEWEST_POINTS = 45
 _INCIDENTS_WITH_CHARTS = 50
+_START = b"<!doctype html>"
 _PAST_INCIDENTS = 12
 _NOTEBOOK_CHARTS = 3
 
@@ -62,7 +64,14 @@ def write_report(
 
 
 def write_page(page: str, path: Path | str) -> None:
-    with staged(Path(path)) as draft:
+    if (file := Path(path)).is_file() and file.suffix.lower() not in (".html", ".htm"):
+        with file.open("rb") as old:
+            if old.read(len(_START)) not in (b"", _START):
+                raise TidegaugeError(
+                    f"{path} is not a report, and was left as it is. "
+                    "Name the file to write, such as report.html."
+                )
+    with staged(file) as draft:
         draft.write_text(page, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 

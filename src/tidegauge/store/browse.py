@@ -107,6 +107,18 @@ def environments(connection: Connection) -> list[str]:
     return sorted(names, key=lambda name: name != "default")
 
 
+def environment_for(connection: Connection, named: str | None) -> str:
+    """The one to show. A dbt project adds its target to the name that its config gives."""
+    known = environments(connection)
+    if named is None or named in known:
+        return named or next(iter(known), "default")
+    return next((name for name in known if name.startswith(f"{named}/")), named)
+
+
+def is_retired(connection: Connection, table_id: int) -> bool:
+    return bool(connection.scalar(select(tables.c.retired).filter_by(id=table_id)))
+
+
 def _watched(environment: str) -> ColumnElement[bool]:
     return (tables.c.environment == environment) & ~tables.c.retired
 

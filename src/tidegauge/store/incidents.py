@@ -62,6 +62,17 @@ def save_incidents(connection: Connection, table_id: int, changed: list[Incident
             ).scalar_one()
 
 
+def release_repeats(connection: Connection, ongoing: list[Incident]) -> list[Incident]:
+    """Those that outlast their cause stand alone again, or nobody would hear of them."""
+    repeats = [incident for incident in ongoing if incident.caused_by]
+    causes = incidents.c.id.in_({incident.caused_by for incident in repeats})
+    standing = set(connection.scalars(select(incidents.c.id).where(causes).filter_by(state="open")))
+    released = [incident for incident in repeats if incident.caused_by not in standing]
+    for incident in released:
+        incident.caused_by = None
+    return released
+
+
 def save_links(connection: Connection, linked: Iterable[Incident]) -> None:
     for incident in linked:
         row = {key: getattr(incident, key) for key in _OF_LINEAGE}

@@ -90,13 +90,16 @@ def settle(
             r.id for r in rows if r.source in sources and r.status == "error" and not r.was_read
         }
         if config and ids:
-            gone |= _dropped(connection, environment, name_of(store, config), ids)
+            before, others = _enrol(connection, environment, name_of(store, config), ids)
+            gone = (gone | before) - others
         if gone := gone - ids:
             retire(connection, tables.c.id.in_(gone), now=now)
 
 
-def _dropped(connection: Connection, environment: str, config: str, ids: set[int]) -> set[int]:
-    """The tables that this config had at its last run, and that no other config has."""
+def _enrol(
+    connection: Connection, environment: str, config: str, ids: set[int]
+) -> tuple[set[int], set[int]]:
+    """Notes a config's tables. Gives those of its last run, and those of the other configs."""
     now, before, others = datetime.now(UTC), set[int](), set[int]()
     for row in connection.execute(select(rosters).filter_by(environment=environment)).all():
         # Two teams' containers may each have their config at the same path.
@@ -108,7 +111,7 @@ def _dropped(connection: Connection, environment: str, config: str, ids: set[int
             others.update(row.table_ids)
     roster = {"environment": environment, "config": config, "run_at": now, "table_ids": sorted(ids)}
     connection.execute(rosters.insert(), roster)
-    return before - others
+    return before, others
 
 
 def retire_named(

@@ -56,7 +56,7 @@ class Site:
         return self.scheduler.status() if self.scheduler else None
 
     def environment(self, connection: Connection) -> str:
-        return self.chosen_environment or next(iter(browse.environments(connection)), "default")
+        return browse.environment_for(connection, self.chosen_environment)
 
     def config_text(self) -> ConfigText:
         """The config as it is now. It is parsed again only when it has changed."""
@@ -85,7 +85,7 @@ class Site:
                 "tidegauge.yml, or as `tidegauge serve TARGET`."
             )
         with self.store.reading() as connection:
-            environment = self.environment(connection)
+            environment = self.chosen_environment or self.environment(connection)
         source = {"target": self.target, "config": self.config_file}
         return source | {"environment": environment, "store": self.location}
 

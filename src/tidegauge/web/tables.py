@@ -156,6 +156,7 @@ def _details(connection: Connection, table_id: int) -> tuple[TableResult, dict[s
     )
     return table, {
         "incident_total": total,
+        "retired": browse.is_retired(connection, table_id),
         "runs": browse.past_runs(connection, table_id, 60),
         "schemas": browse.schema_history(connection, table_id),
         "lineage": browse.lineage(connection, table),
