@@ -161,7 +161,7 @@ def test_a_damaged_object_and_a_missing_bucket_are_explained(cli, s3):
     version = damaged.write(b"Not a database at all. " * 20, None)
     assert "left untouched" in cli("check", *broken(), "--store", s3).err
     assert damaged.stamp().version == version
-    assert "bucket does not exist" in cli("check", *broken(), "--store", "s3://absent/x").err
+    assert "there is no bucket" in cli("check", *broken(), "--store", "s3://absent/x").err
 
 
 def test_damage_deep_in_the_file_is_found_before_anything_is_written(s3):
