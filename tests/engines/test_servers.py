@@ -36,7 +36,7 @@ def test_connections_only_read(server):
 
 
 def test_a_slow_query_is_stopped_and_the_next_one_runs(server):
-    slow = "SELECT BENCHMARK(1e10, MD5(1)) FROM (SELECT SLEEP(30)) AS s, mysql.user"
+    slow = "SELECT BENCHMARK(1e10, SHA2(1, 256)) FROM (SELECT SLEEP(30)) AS s, mysql.user"
     with server.open(timeout="1s") as engine:
         with pytest.raises(TidegaugeError, match="timeout of 1 second") as raised:
             engine.fetch(slow if server.name == "mariadb" else "SELECT pg_sleep(30)")

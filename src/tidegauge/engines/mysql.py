@@ -5,6 +5,8 @@ from contextlib import closing
 from datetime import UTC
 from typing import Any, ClassVar
 
+from sqlglot import exp
+
 from tidegauge.engines.address import Address
 from tidegauge.engines.base import Engine, Row, batches_of
 from tidegauge.engines.database import (
@@ -55,7 +57,8 @@ class MySQL(Database):
         # A cast takes the connection's collation, which tells `a`, `A` and `a ` apart.
         "TG_TEXT": "CAST({0} AS CHAR)",
         "TG_LENGTH": "CHAR_LENGTH({0})",
-        "TG_HASH": "CAST(CONV(LEFT(MD5({0}), 15), 16, 10) AS SIGNED)",
+        # MySQL 9.6 has no MD5.
+        "TG_HASH": "CAST(CONV(LEFT(SHA2({0}, 256), 15), 16, 10) AS SIGNED)",
         "TG_SEARCH": "(CAST({0} AS CHAR) REGEXP {1})",
     }
     supports_grouping_sets = False
@@ -117,6 +120,9 @@ class MySQL(Database):
 
     def adapt(self, tree: Sql) -> None:
         rank_for_quantiles(tree)
+        # MySQL changes the case of a subquery's column in place, so that UPPER(a) always equals a.
+        for call in list(tree.find_all(exp.Upper, exp.Lower)):
+            call.set("this", exp.Anonymous(this="CONCAT", expressions=[call.this]))
         rewrite_calls(
             tree, "TG_HASH", lambda values: template("TG_HASH(:x)", x=as_one_text(values))
         )
