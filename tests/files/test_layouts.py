@@ -7,6 +7,7 @@ import json
 from contextlib import suppress
 from datetime import date, datetime, time
 
+import polars as pl
 import pytest
 import xlsxwriter
 from hypothesis import given, settings
@@ -256,6 +257,7 @@ REFUSED = {
     "cut gzip": ("t.csv.gz", gzip.compress(CLEAN.encode())[:-12], "cut short"),
     "cut JSON": ("t.jsonl", LINES[:-9], "not valid JSON"),
     "no records": ("t.json", "[1, 2]", "list of objects"),
+    "repeated key": ("t.json", '[{"a": 1, "a": 2}]', "keys that repeat"),
     "deep JSON": ("t.json", '{"a":' * 100_000, "nested more than 64"),
     "not Parquet": ("t.parquet", CLEAN, "not valid Parquet"),
     "not xlsx": ("t.xlsx", CLEAN, "not an xlsx workbook"),
@@ -272,6 +274,26 @@ REFUSED = {
 def test_refusal_names_the_cause(tmp_path, name, content, message):
     with pytest.raises(TidegaugeError, match=message):
         read(tmp_path, content, name)
+
+
+def test_an_empty_json_key_is_a_blank_name(tmp_path):
+    table, _ = read(tmp_path, '[{"": 0, "a": {"b": 1}}, {"a": null, "": 1}]', "t.json")
+    assert table == {"column1": [0, 1], "a": [{"b": 1}, None]}
+
+
+@pytest.mark.parametrize("format", ["json", "parquet"])
+def test_parts_that_cannot_be_joined_are_not_called_damaged(tmp_path, format):
+    for n, value in enumerate([{"x": 1}, [1]]):
+        getattr(pl.DataFrame({"a": [value]}), f"write_{format}")(tmp_path / f"t_{n}.{format}")
+    with pytest.raises(TidegaugeError, match="types that cannot be joined"):
+        read_frame(tmp_path)
+
+
+def test_parquet_with_a_damaged_page_is_refused(tmp_path):
+    pl.DataFrame({"a": range(999)}).write_parquet(path := tmp_path / "t.parquet")
+    path.write_bytes(b"PAR1" + b"\xff" * 99 + path.read_bytes()[103:])
+    with pytest.raises(TidegaugeError, match=r"Cannot read .*t\.parquet"):
+        read_frame(path)
 
 
 def test_unpacked_size_is_limited(tmp_path, monkeypatch):

@@ -1,6 +1,5 @@
 """Makes one table of some files, whatever their formats."""
 
-import re
 from pathlib import Path
 
 import duckdb
@@ -13,8 +12,8 @@ from tidegauge.files.columns import Loaded, Loader
 from tidegauge.files.parts import EmptyFileError, Part
 from tidegauge.files.workspace import MEMORY_VARIABLE, Workspace, literal, path_literal
 
-_NAMES = {"csv": "CSV", "json": "JSON", "parquet": "Parquet", "xlsx": "xlsx"}
-_JSON_FAULT = re.compile(r'Malformed JSON.*", at byte \d+ in (line|record/value) (\d+): ([^.\n]*)')
+_NAMES = {"csv": "CSV", "parquet": "Parquet", "xlsx": "xlsx"}
+_CLASHES = (duckdb.ConversionException, duckdb.BinderException)
 
 
 class Reader:
@@ -93,26 +92,42 @@ class Reader:
                 cells.sample[name] = [value or ""]
         return cells
 
-    def _retry_or_raise(self, error: duckdb.Error) -> None:
-        """DuckDB's own message is not passed on, as it quotes the data."""
+    def _suspects(self, error: duckdb.Error) -> list[Part]:
         named = [part for part, (path, _) in self.files.items() if str(path) in str(error)]
-        suspects = named or list(self.files)
-        name, format = suspects[0].name, self.files[suspects[0]][1]
-        if isinstance(error, duckdb.OutOfMemoryException):
-            raise TidegaugeError(
-                f"Ran out of memory or temporary space while reading {name}. "
-                f"Raise {MEMORY_VARIABLE}, or point TMPDIR at a larger disk."
-            ) from None
-        untried = {part for part in suspects if self.files[part][1] == "csv"} - self._rewritten
-        if not untried:
-            fault = _JSON_FAULT.search(str(error))
-            place = f" ({fault[3]}, near record {fault[2]})" if fault else ""
-            raise TidegaugeError(
-                f"{name} is not valid {_NAMES[format]}{place}. "
-                "Check that it was written in full, or export it again."
-            ) from None
+        return named or list(self.files)
+
+    def _retry_or_raise(self, error: duckdb.Error) -> None:
+        untried = {p for p in self._suspects(error) if self.files[p][1] == "csv"} - self._rewritten
+        if not untried or isinstance(error, duckdb.OutOfMemoryException):
+            raise self.explained(error) from None
         self._rewritten |= untried
         self.cells = {part: cells for part, cells in self.cells.items() if part not in untried}
+
+    def explained(self, error: duckdb.Error) -> TidegaugeError:
+        """DuckDB's own message is not passed on, as it quotes the data."""
+        part = self._suspects(error)[0]
+        name, format = part.name, self.files[part][1]
+        if isinstance(error, duckdb.OutOfMemoryException):
+            return TidegaugeError(
+                f"Ran out of memory or temporary space while reading {name}. "
+                f"Raise {MEMORY_VARIABLE}, or point TMPDIR at a larger disk."
+            )
+        if format == "json" and (problem := records.problem_in(error)):
+            return TidegaugeError(f"{name} {problem}.")
+        if len(self.files) > 1 and isinstance(error, _CLASHES):
+            return TidegaugeError(
+                f"The files of one table, {name} among them, give a column types that cannot be "
+                "joined, such as a list and a number. Make them agree, or read each on its own."
+            )
+        if format == "json":
+            return TidegaugeError(
+                f"DuckDB cannot load {name} ({type(error).__name__}), though it names no fault in "
+                "the JSON. Run again, or export the records as CSV or Parquet."
+            )
+        return TidegaugeError(
+            f"{name} is not valid {_NAMES[format]}. "
+            "Check that it was written in full, or export it again."
+        )
 
 
 def _parquet(paths: list[Path], hive: bool) -> str:

@@ -24,6 +24,8 @@ _NESTED = ("struct", "list", "array", "map")
 _NOT_TEXT = ("bigint", "ubigint", "double", "boolean")
 _TOO_DEEP = f"is nested more than {limits.JSON_DEPTH} deep, the limit. Flatten its records"
 _LONG_INTEGER = r"(^|[\s\[:,])-?\d{16,}($|[\s\]},])"
+_WHOLE_RECORDS = "records = false, columns = {json: 'JSON'}"
+_MALFORMED = re.compile(r'Malformed JSON.*", at byte \d+ in (?:line|record/value) (\d+): ([^.]*)')
 _STRINGS = re.compile(rb'"(?:[^"\\]|\\.)*+"?', re.S)
 _BRACKETS = re.compile(rb"[\[\]{}]")
 
@@ -35,15 +37,11 @@ def read(
     if encoding != "utf-8":
         path = _as_utf8(path, file, encoding, workspace.new_path())
     if (document := _document(path, file)) is not None:
-        with (path := workspace.new_path()).open("w") as lines:
-            lines.writelines(json.dumps(row) + "\n" for row in records_in(document) or [document])
-        if not path.stat().st_size:
-            raise EmptyFileError(file)
-    reader = (
-        f"read_json({path_literal(path)}, compression = 'uncompressed', hive_partitioning = false, "
-        f"maximum_object_size = {min(limits.LINE_BYTES, max(2**16, path.stat().st_size + 1))}"
-    )
-    found = _record_type(reader, file, connection)
+        path = _as_lines(records_in(document) or [document], file, workspace.new_path())
+    found = _record_type(reader := _reader(path), connection)
+    if found.id == "map" and (named := _with_a_name_for_empty_keys(reader, connection)):
+        reader = _reader(_as_lines(named, file, workspace.new_path()))
+        found = _record_type(reader, connection)
     if found.id != "struct":
         raise TidegaugeError(
             f"{file} does not hold records. It needs a list of objects, or an object on each "
@@ -60,31 +58,60 @@ def read(
         for name, native in types.items()
     )
     cells = of_relation(f"{reader}, records = true, columns = {{{wanted}}})", file, connection)
-    named = zip(cells.text, types.values(), strict=True)
-    cells.stored = {name: str(native) for name, native in named if native.id in _NOT_TEXT}
+    typed = zip(cells.text, types.values(), strict=True)
+    cells.stored = {name: str(native) for name, native in typed if native.id in _NOT_TEXT}
     cells.dialect = Dialect(encoding=encoding)
     if document and len(keys := _tables_in(document)) > 1:
         cells.notes.append(f'Read "{keys[0]}", the longest list of records in {file}.')
     return cells
 
 
-def _record_type(reader: str, file: str, connection: Connection) -> Any:
-    try:
-        return connection.sql(
-            f"FROM {reader}, sample_size = -1, maximum_depth = {limits.JSON_DEPTH}, "
-            "records = false, field_appearance_threshold = 0, "
-            f"map_inference_threshold = {limits.COLUMNS})"
-        ).types[0]
-    except duckdb.Error as error:
-        if re.search("duplicate (name|key)", str(error).partition("\n")[0], re.I):
-            problem = "has keys that repeat or differ only in letter case. Spell each one way"
-        elif "maximum_object_size" in str(error):
-            problem = f"has a record of more than {limits.LINE_BYTES // 2**20} MB, the limit"
-        elif "recursion depth" in str(error):
-            problem = _TOO_DEEP
-        else:
-            raise
-        raise TidegaugeError(f"{file} {problem}.") from None
+def _as_lines(rows: Iterable[Any], file: str, path: Path) -> Path:
+    with path.open("w") as lines:
+        lines.writelines(json.dumps(row) + "\n" for row in rows)
+    if not path.stat().st_size:
+        raise EmptyFileError(file)
+    return path
+
+
+def _reader(path: Path) -> str:
+    return (
+        f"read_json({path_literal(path)}, compression = 'uncompressed', hive_partitioning = false, "
+        f"maximum_object_size = {min(limits.LINE_BYTES, max(2**16, path.stat().st_size + 1))}"
+    )
+
+
+def _with_a_name_for_empty_keys(reader: str, connection: Connection) -> Iterable[Any] | None:
+    """DuckDB has no column called "", and takes such records for maps. A space is as blank."""
+    source = f"FROM {reader}, {_WHOLE_RECORDS})"
+    if not connection.execute(f"{source} WHERE '' IN JSON_KEYS(json) LIMIT 1").fetchall():
+        return None
+    rows = (
+        json.loads(text or "null") for (text,) in iter(connection.execute(source).fetchone, None)
+    )
+    return ({key or " ": value for key, value in (row or {}).items()} for row in rows)
+
+
+def _record_type(reader: str, connection: Connection) -> Any:
+    return connection.sql(
+        f"FROM {reader}, sample_size = -1, maximum_depth = {limits.JSON_DEPTH}, records = false, "
+        f"field_appearance_threshold = 0, map_inference_threshold = {limits.COLUMNS})"
+    ).types[0]
+
+
+def problem_in(error: duckdb.Error) -> str | None:
+    """What DuckDB found wrong with a JSON file, without the data that it quotes."""
+    line = str(error).partition("\n")[0]
+    if fault := _MALFORMED.search(line):
+        return (
+            f"is not valid JSON ({fault[2]}, near record {fault[1]}). "
+            "Check that it was written in full, or export it again"
+        )
+    if re.search("duplicate (name|key)", line, re.I):
+        return "has keys that repeat or differ only in letter case. Spell each one way"
+    if "maximum_object_size" in line:
+        return f"has a record of more than {limits.LINE_BYTES // 2**20} MB, the limit"
+    return _TOO_DEEP if "recursion depth" in line else None
 
 
 def _unguessed(native: Any, path: str, rounded: set[str]) -> str:
@@ -116,7 +143,7 @@ def _rounded(reader: str, types: dict[str, Any], connection: Connection) -> set[
         f"BOOL_OR(REGEXP_MATCHES((json -> {literal(path)})::VARCHAR, {long}))" for path in paths
     )
     [found] = connection.execute(
-        f"SELECT {', '.join(tests)} FROM {reader}, records = false, columns = {{json: 'JSON'}}) "
+        f"SELECT {', '.join(tests)} FROM {reader}, {_WHOLE_RECORDS}) "
         f"WHERE REGEXP_MATCHES(json, {long})"
     ).fetchall()
     return set(compress(paths, found))

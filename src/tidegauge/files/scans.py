@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import duckdb
+
 from tidegauge.config.files import FileOptions
 from tidegauge.errors import TidegaugeError, suggest
 from tidegauge.files import targets
@@ -64,12 +66,14 @@ class Scan:
         self._decimal = loaded.decimal
         workspace = self._reader.workspace
         path = workspace.new_path()
-        with workspace.writing(), workspace.connect() as connection:
-            connection.execute(
-                f"COPY ({loaded.select}) TO {literal(str(path))} (FORMAT parquet, COMPRESSION lz4)"
-            )
-            if loaded.table:
-                connection.execute(f"DROP TABLE {loaded.table}")
+        copy = f"COPY ({loaded.select}) TO {literal(str(path))} (FORMAT parquet, COMPRESSION lz4)"
+        try:
+            with workspace.writing(), workspace.connect() as connection:
+                connection.execute(copy)
+                if loaded.table:
+                    connection.execute(f"DROP TABLE {loaded.table}")
+        except duckdb.Error as error:
+            raise self._reader.explained(error) from None
         return pl.scan_parquet(path, glob=False)
 
 
@@ -92,8 +96,14 @@ def read_frame(
     path: str | Path, options: FileOptions | None = None, notes: list[str] | None = None
 ) -> "pl.DataFrame":
     """A table with its types. `notes` receives what was skipped and which values did not fit."""
+    import polars as pl
+
     with scan(path, options) as table:
-        frame = table.values().collect()
+        try:
+            frame = table.values().collect()
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            cause = str(error).partition("\n")[0]
+            raise TidegaugeError(f"Cannot read {path} ({cause}). Export it again.") from None
         if notes is not None:
             notes += [*table.notes, *(f"{message}." for message in table.bad_values.values())]
         return frame
