@@ -14,6 +14,7 @@ from tidegauge.engines import database
 from tidegauge.engines.sql import template
 from tidegauge.engines.tables import NoSuchTableError
 from tidegauge.errors import QueryError
+from tidegauge.transform import clean_table
 
 pytestmark = pytest.mark.servers
 
@@ -176,3 +177,18 @@ def test_postgres_rules_read_short_floats_nan_and_word_edges_as_people_do(postgr
     assert {f.column for f in table.findings if f.kind == "rule"} == {"n", "id"}
     with postgres.open() as engine:
         assert engine.tables() == ["public.keys", "public.t"]
+
+
+def test_mariadb_tables_keep_their_types_through_the_outlier_transform(warehouses):
+    server = warehouses("mariadb")
+    server.execute(
+        "CREATE TABLE typed (n SMALLINT, f FLOAT, t TIME, e ENUM('a', 'b'), s TIMESTAMP NULL)",
+        "INSERT INTO typed VALUES (1, 16777216, '-100:00:01', 'b', NULL)",
+    )
+    clean_table(
+        server.url, "n", table="typed", output=server.url, output_table="copy", action="cap"
+    )
+    with server.open() as engine:
+        assert engine.describe("copy").columns == engine.describe("typed").columns
+        found = engine.fetch("SELECT n, f + 0e0, CONCAT(t), e, s FROM copy")
+    assert found == [(1, 16777216, "-100:00:01", "b", None)]

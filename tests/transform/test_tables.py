@@ -301,14 +301,35 @@ def test_sqlite_tables():
     def connect():
         return sqlite3.connect("shop.db")
 
-    assert check_tables("shop.db", connect, "INTEGER", "TEXT", "2026-01-01 10:00:00+00") == 16
+    assert check_tables("shop.db", connect, "SMALLINT", "DATETIME", "2026-01-01 10:00:00+00") == 16
+    with closing(connect()) as connection:
+        types = connection.execute("SELECT type FROM pragma_table_info('clean')").fetchall()
+    assert types == [("TEXT",), ("SMALLINT",), ("DATETIME",), ("INTEGER",)]
+
+
+def test_a_duckdb_table_keeps_its_types_and_its_endless_dates():
+    def contents(table):
+        with duckdb.connect("shop.duckdb") as connection:
+            rows = connection.sql(f"SELECT t::TEXT FROM {table} t").fetchall()
+            return connection.sql(f"FROM {table}").types, rows
+
+    with duckdb.connect("shop.duckdb") as connection:
+        connection.execute(
+            "CREATE TABLE odd AS SELECT 1::UTINYINT amount, uuid() u, '[1.10]'::JSON j, "
+            "'b'::ENUM('a', 'b') e, {'n': 'nan'::FLOAT, 't': ['a, b', 'NULL', NULL]} s, "
+            "INTERVAL 1 MONTH i, 'infinity'::DATE until"
+        )
+    assert run("shop.duckdb --table odd --action cap --output odd.csv") == 0
+    assert Path("odd.csv").read_text().endswith(",1 month,infinity\n")
+    assert run("shop.duckdb --table odd --action cap --output shop.duckdb --output-table kept") == 0
+    assert contents("kept") == contents("odd")
 
 
 @pytest.mark.servers
 def test_postgres_tables():
     import psycopg
 
-    from tests.servers import postgres
+    from tests.servers import new_postgres_database, postgres
 
     with postgres() as url:
         sent = datetime(2026, 1, 1, 10, tzinfo=UTC)
@@ -317,10 +338,21 @@ def test_postgres_tables():
         )
         with psycopg.connect(url, autocommit=True) as connection:
             connection.execute(
+                "CREATE TYPE mood AS ENUM ('fine');"
                 "CREATE TABLE odd AS SELECT 1 a, n, '[1.10]'::jsonb j, 'null'::jsonb k, "
+                "'fine'::mood m, gen_random_uuid() u, ARRAY['a,b'] l, 'infinity'::date d, "
                 "'1 mon'::interval i, '10:00+02'::timetz z FROM unnest(ARRAY[1e25, 1 / 3.0]) n"
             )
             clean_table(url, "a", table="odd", output=url, output_table="kept", action="cap")
-            before, after = (f"SELECT t::text FROM {name} t" for name in ("odd", "kept"))
-            assert connection.execute(after).fetchall() == connection.execute(before).fetchall()
+            before, after = (
+                [c.type_code for c in connection.execute(f"SELECT * FROM {name}").description]
+                + connection.execute(f"SELECT t::text FROM {name} t").fetchall()
+                for name in ("odd", "kept")
+            )
+            assert after == before
+        other = new_postgres_database(url)
+        clean_table(url, "a", table="odd", output=other, output_table="kept")
+        with psycopg.connect(other) as connection:
+            found = connection.execute("SELECT pg_typeof(m)::text, l FROM kept").fetchone()
+            assert found == ("text", ["a,b"])
     assert capped == Decimal("16.66")

@@ -2,10 +2,11 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,15 @@ from tidegauge.config.sources import Source
 from tidegauge.engines import database_for, open_source
 from tidegauge.engines.address import scheme_of
 from tidegauge.engines.base import Engine, query_error
-from tidegauge.engines.tables import Column, Family
+from tidegauge.engines.sql import template
+from tidegauge.engines.tables import TIMES, Column, Family
 from tidegauge.errors import TidegaugeError, suggest
 from tidegauge.transform.spool import Spool, batch_rows, batches_of
 
 _MOST_FETCHED = 50_000
 _LOST_IF_NESTED = re.compile(r"\b(UUID|JSON|U?HUGEINT|INTERVAL)\b|MAP\((?!VARCHAR)")
+_NO_WAY_BACK = re.compile(r"\bUNION\(|\bVARIANT\b")
+"""DuckDB's types whose text does not say which type each value had."""
 _NATIVE = (int, float, str, bool, bytes, Decimal, date, datetime, time, timedelta)
 _TYPES: dict[Family, pl.DataType] = {
     Family.INTEGER: pl.Int64(),
@@ -39,23 +43,43 @@ def is_database(target: str) -> bool:
     return is_duckdb or bool(database_for(Source(url=target), Path()))
 
 
-def read_table(target: str, name: str | None, spool: Spool) -> None:
-    """The connection is closed afterwards, since the output may be the same database."""
+def read_table(
+    target: str, name: str | None, spool: Spool, bound_for: str | None
+) -> dict[str, str]:
+    """Gives the columns' native types, if the rows are `bound_for` the source's own dialect.
+
+    The connection is closed afterwards, since the output may be the same database.
+    """
     with open_source(Source(url=target), Path()) as engine:
-        _copy_table(engine, name, spool)
+        if name is None and len(tables := engine.tables()) != 1:
+            raise TidegaugeError(f"Say which table to read, with --table. {suggest('', tables)}")
+        table = engine.describe(name or tables[0])
+        columns = [column for column in table.columns if len(column.path) == 1]
+        stays, exact = engine.dialect == bound_for, _EXACT.get(engine.dialect)
+        fields = {c: exact(c, stays) if exact else c.sql for c in columns}
+        fields |= {c: exp.cast(c.sql, "TEXT") for c in _endless(engine, table.sql, columns)}
+        query = exp.select(*(f.as_(c.name, quoted=True) for c, f in fields.items())).from_(
+            table.sql
+        )
+        if engine.dialect == "duckdb":
+            _copy_natively(engine, query, spool)
+        else:
+            _copy(engine, query, columns, spool)
+    return {c.name: c.type for c in columns if stays and not _NO_WAY_BACK.search(c.type)}
 
 
-def _copy_table(engine: Engine, name: str | None, spool: Spool) -> None:
-    if name is None and len(tables := engine.tables()) != 1:
-        raise TidegaugeError(f"Say which table to read, with --table. {suggest('', tables)}")
-    table = engine.describe(name or tables[0])
-    columns = [column for column in table.columns if len(column.path) == 1]
-    if engine.dialect == "duckdb":
-        _copy_natively(engine, exp.select(*map(_exact, columns)).from_(table.sql), spool)
-        return
+def _endless(engine: Engine, table: exp.Table, columns: list[Column]) -> Iterable[Column]:
+    """The time columns that hold `infinity`, which neither Python nor polars has."""
+    times = [column for column in columns if column.family in TIMES]
+    if not times or engine.dialect not in ("duckdb", "postgres"):
+        return []
+    tests = (template("TG_COUNT_IF(NOT ISFINITE(:time))", time=column.sql) for column in times)
+    return compress(times, engine.query(exp.select(*tests).from_(table))[0])
+
+
+def _copy(engine: Engine, query: exp.Expr, columns: list[Column], spool: Spool) -> None:
     size = min(batch_rows(spool.rows_in_memory, len(columns)), _MOST_FETCHED)
-    fields = (_from_postgres(c) if engine.dialect == "postgres" else c.sql for c in columns)
-    for rows in engine.batches(exp.select(*fields).from_(table.sql), size):
+    for rows in engine.batches(query, size):
         by_column = zip(columns, zip(*rows, strict=True), strict=True)
         spool.append(pl.DataFrame({column.name: _series(values) for column, values in by_column}))
     # The declared type settles only a column that had no values.
@@ -64,24 +88,34 @@ def _copy_table(engine: Engine, name: str | None, spool: Spool) -> None:
     spool.append(pl.DataFrame(schema=shape | empty))
 
 
-def _exact(column: Column) -> exp.Expr:
+def _from_duckdb(column: Column, stays: bool) -> exp.Expr:
     """DuckDB would write its widest integers to Parquet as doubles, and UUIDs as bytes."""
+    if stays and column.family == Family.OTHER and not _NO_WAY_BACK.search(column.type):
+        return exp.cast(column.sql, "TEXT")
     if column.type.endswith(("]", ")")) and _LOST_IF_NESTED.search(column.type):
-        nested = exp.Anonymous(this="TO_JSON", expressions=[column.sql])
-        return exp.cast(nested, "TEXT").as_(column.name, quoted=True)
+        return exp.cast(exp.Anonymous(this="TO_JSON", expressions=[column.sql]), "TEXT")
     wider = {"HUGEINT": "DECIMAL(38, 0)", "UHUGEINT": "DECIMAL(38, 0)", "UUID": "TEXT"}
-    as_text = column.type in ("INTERVAL", "JSON", "TIME WITH TIME ZONE")
+    as_text = column.type in ("INTERVAL", "JSON", "VARIANT", "TIME WITH TIME ZONE")
     kind = wider.get(column.type, "TEXT" if as_text else None)
-    return (exp.cast(column.sql, kind) if kind else column.sql).as_(column.name, quoted=True)
+    return exp.cast(column.sql, kind) if kind else column.sql
 
 
-def _from_postgres(column: Column) -> exp.Expr:
+def _from_postgres(column: Column, stays: bool) -> exp.Expr:
     """The driver would round numbers in JSON, make days of months and drop a time's zone."""
     if column.family != Family.OTHER or column.type.endswith(("bytea", "without time zone")):
         return column.sql
-    is_array = column.type.endswith("[]")
-    value = exp.Anonymous(this="TO_JSON", expressions=[column.sql]) if is_array else column.sql
+    as_json = column.type.endswith("[]") and not stays
+    value = exp.Anonymous(this="TO_JSON", expressions=[column.sql]) if as_json else column.sql
     return exp.cast(value, "TEXT")
+
+
+def _from_mysql(column: Column, stays: bool) -> exp.Expr:
+    """The driver would make a duration of a time, and is sent only six digits of a FLOAT."""
+    kind = {"time": "TEXT", "float": stays and "DOUBLE"}.get(re.split(r"\W", column.type)[0])
+    return exp.cast(column.sql, kind) if kind else column.sql
+
+
+_EXACT = {"duckdb": _from_duckdb, "postgres": _from_postgres, "mysql": _from_mysql}
 
 
 def _copy_natively(engine: Engine, query: exp.Expr, spool: Spool) -> None:

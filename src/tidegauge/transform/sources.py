@@ -25,6 +25,8 @@ class Rows:
     scan: files.Scan | None = None
     metadata: dict[str, str] = field(default_factory=dict)
     """Of a Parquet file."""
+    types: dict[str, str] = field(default_factory=dict)
+    """Of a table whose rows go back to the same kind of database."""
 
     @property
     def dialect(self) -> files.Dialect:
@@ -48,7 +50,12 @@ class Rows:
 
 @contextmanager
 def open_rows(
-    target: str, table: str | None, options: FileOptions | None, spool: Spool, *, as_text: bool
+    target: str,
+    table: str | None,
+    options: FileOptions | None,
+    spool: Spool,
+    as_text: bool,
+    bound_for: str | None,
 ) -> Iterator[Rows]:
     """`as_text` leaves the cells of a CSV file as they were typed, for CSV output."""
     # A plain file does not wait for the engines to be imported.
@@ -56,8 +63,10 @@ def open_rows(
         from tidegauge.transform import databases
 
         if databases.is_database(target):
-            databases.read_table(target, table, spool)
-            yield Rows(list(spool.schema), spool.batches, lambda names, _: spool.batches(names))
+            types = databases.read_table(target, table, spool, bound_for)
+            yield Rows(
+                list(spool.schema), spool.batches, lambda c, _: spool.batches(c), types=types
+            )
             return
     if table:
         raise TidegaugeError(f"{target} is not a database, so it has no table to choose.")

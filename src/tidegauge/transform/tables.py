@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 import polars as pl
 
@@ -25,6 +25,9 @@ from tidegauge.transform.spelling import NumberStyle
 from tidegauge.transform.spool import Spool
 from tidegauge.transform.streaming import Judge, whole
 from tidegauge.transform.summary import Summary
+
+if TYPE_CHECKING:
+    from tidegauge.engines.writing import Writer
 
 Target = str | PathLike[str]
 
@@ -75,7 +78,9 @@ def clean_table(
     with _scratch() as folder, ExitStack() as commit:
         spool = Spool(folder, rows_in_memory)
         results = {kind: spool.sibling() for kind in files.keys() | tables.keys()}
-        with open_rows(fspath(source), table, options, spool, as_text="csv" in formats) as rows:
+        writer = commit.enter_context(_writer(fspath(output))) if tables and output else None
+        as_text, bound_for = "csv" in formats, writer.keeps_types_of if writer else None
+        with open_rows(fspath(source), table, options, spool, as_text, bound_for) as rows:
             plan = plan.fitted(rows.names)
             if results:
                 plan.require_free_names(rows.names, review="review" in results)
@@ -90,8 +95,9 @@ def clean_table(
         if save_bounds and summary.bounds:
             draft = commit.enter_context(staged(Path(save_bounds)))
             draft.write_text(summary.bounds.to_json(), encoding="utf-8")
-        if tables and output:
-            _write_tables(fspath(output), {tables[k]: results[k] for k in tables}, overwrite)
+        if writer:
+            batches = {name: results[kind].batches() for kind, name in tables.items()}
+            writer.write(batches, replace=overwrite, declared=rows.types)
     return summary
 
 
@@ -143,12 +149,13 @@ def _refuse_nested_bytes(schema: pl.Schema) -> None:
             raise TidegaugeError(f'"{name}" nests bytes, which JSON cannot hold. Write Parquet.')
 
 
-def _write_tables(database: str, tables: dict[str, Spool], overwrite: bool) -> None:
+@contextmanager
+def _writer(database: str) -> Iterator["Writer"]:
     from tidegauge.engines.writing import TableExistsError, open_writer
 
     try:
         with open_writer(database) as writer:
-            writer.write({name: rows.batches() for name, rows in tables.items()}, replace=overwrite)
+            yield writer
     except TableExistsError as error:
         raise TidegaugeError(f"{error} Choose another name, or give --overwrite.") from None
 

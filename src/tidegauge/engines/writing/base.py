@@ -40,6 +40,9 @@ class Writer:
     }
     from_hex: ClassVar[str] = "FROM_HEX('{}')"
     holds_nanoseconds: ClassVar[bool] = False
+    keeps_types_of: ClassVar[str | None] = None
+    """The dialect whose types `write` takes as `declared`."""
+    declared: Mapping[str, str]
 
     def __init__(self, engine: Any) -> None:
         self.engine = engine
@@ -48,12 +51,20 @@ class Writer:
     def replace(self, name: str, frames: Frames) -> None:
         self.write({name: frames}, replace=True)
 
-    def write(self, tables: Mapping[str, Frames], *, replace: bool = False) -> None:
+    def write(
+        self,
+        tables: Mapping[str, Frames],
+        *,
+        replace: bool = False,
+        declared: Mapping[str, str] | None = None,
+    ) -> None:
         """Creates tables, each whole or not at all. One that exists is refused, unless `replace`.
 
         A table's frames share one schema; an empty one makes an empty table. They are all read,
         to disk, before the database is written to, so they may come from that same database.
+        `declared` has native types by column name, for values that the database converts to them.
         """
+        self.declared = declared or {}
         with tempfile.TemporaryDirectory(prefix=f"{TAG}-") as folder:
             spooled = {
                 self.path_of(name): _spool(frames, folder, self.holds_nanoseconds)
@@ -89,7 +100,7 @@ class Writer:
         self.execute("BEGIN")
         try:
             for path, parts in tables.items():
-                self.prepare(path, self.columns(parts))
+                self.prepare(path, parts)
                 self.load(self.spell(path), parts)
             self.execute("COMMIT")
         except BaseException:
@@ -97,9 +108,9 @@ class Writer:
                 self.execute("ROLLBACK")
             raise
 
-    def prepare(self, path: Names, columns: str) -> None:
+    def prepare(self, path: Names, parts: list[Path]) -> None:
         self.execute(f"DROP TABLE IF EXISTS {self.spell(path)}")
-        self.execute(f"CREATE TABLE {self.spell(path)} ({columns})")
+        self.execute(f"CREATE TABLE {self.spell(path)} ({self.columns(parts)})")
 
     def make_schema(self, path: Names) -> None:
         """Asks first, since even CREATE SCHEMA IF NOT EXISTS needs a grant."""
@@ -131,9 +142,12 @@ class Writer:
 
     def columns(self, parts: list[Path]) -> str:
         return ", ".join(
-            f"{self.engine.render(quoted(column))} {self.type_of(dtype)}"
+            f"{self.engine.render(quoted(column))} {self.own_type(column) or self.type_of(dtype)}"
             for column, dtype in pl.read_parquet_schema(parts[0]).items()
         )
+
+    def own_type(self, column: str) -> str | None:
+        return self.declared.get(column)
 
     def type_of(self, dtype: pl.DataType) -> str:
         if isinstance(dtype, pl.Decimal):

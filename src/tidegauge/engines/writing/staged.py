@@ -49,6 +49,13 @@ class MySQLWriter(StagedWriter):
         "instant": "TIMESTAMP(6) NULL",
         "binary": "LONGBLOB",
     }
+    keeps_types_of = "mysql"
+
+    def own_type(self, column: str) -> str | None:
+        """Whatever the server's defaults, which may be latin1 and a TIMESTAMP without nulls."""
+        native = self.declared.get(column, "")
+        is_text = native.partition("(")[0].endswith(("char", "text", "enum", "set"))
+        return native and f"{native}{' CHARACTER SET utf8mb4' * is_text} NULL"
 
     def load(self, table: str, parts: list[Path]) -> None:
         with self.engine.connection.cursor() as cursor:
