@@ -276,6 +276,17 @@ def test_refusal_names_the_cause(tmp_path, name, content, message):
         read(tmp_path, content, name)
 
 
+def test_utf8_may_hold_the_replacement_character(tmp_path):
+    cities = ["M\ufffdlaga", "Köln", "Zürich", "Besançon"]
+    assert read(tmp_path, "\n".join(["city", *cities])) == ({"city": cities}, "")
+
+
+def test_a_note_names_the_code_page_of_json_too(tmp_path):
+    table, notes = read(tmp_path, '[{"a": "Crème brûlée"}]'.encode("cp1252"), "t.json")
+    assert table == {"a": ["Crème brûlée"]}
+    assert "as cp1252" in notes
+
+
 def test_an_empty_json_key_is_a_blank_name(tmp_path):
     table, _ = read(tmp_path, '[{"": 0, "a": {"b": 1}}, {"a": null, "": 1}]', "t.json")
     assert table == {"column1": [0, 1], "a": [{"b": 1}, None]}

@@ -44,8 +44,6 @@ def read(
     cells.is_cut &= not text.latest.endswith(("\n", "\r"))
     newline = "\r\n" if text.first.endswith("\r\n") else "\n"
     cells.dialect = Dialect(text.separator, ".", encoding, newline, cells.dialect.titles)
-    if not options.encoding and not encoding.startswith("utf"):
-        cells.notes.append(f"Read {file} as {encoding}; --encoding sets another.")
     return cells
 
 

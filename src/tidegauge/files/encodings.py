@@ -20,8 +20,9 @@ def encoding_of(path: Path, file: str, *, whole: bool) -> str:
     """chardet's answer, from the file's start or the whole of it, unless it is in doubt."""
     if not (sample := _telling_bytes(path, whole)):
         return "utf-8"
-    text = sample.decode(errors="replace")
-    if 0 < text.count("\ufffd") * 2 < len(text) - len(text.encode("ascii", "ignore")):
+    text = sample.decode(errors="ignore")
+    broken = len(sample.decode(errors="replace")) - len(text)
+    if 0 < broken < len(text) - len(text.encode("ascii", "ignore")):
         raise TidegaugeError(f"{file} is only partly UTF-8. Save it again in one encoding.")
     import chardet
 

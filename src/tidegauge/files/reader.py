@@ -85,6 +85,8 @@ class Reader:
         else:
             rewrite = part in self._rewritten
             cells = delimited.read(path, part.name, self.options, self.workspace, rewrite=rewrite)
+        if not (self.options.encoding or (encoding := cells.dialect.encoding).startswith("utf")):
+            cells.notes.append(f"Read {part.name} as {encoding}; --encoding sets another.")
         totals.leave_out(cells, part.name, connection)
         for name, value in part.partitions.items():
             if name.casefold() not in map(str.casefold, cells.text):
