@@ -124,6 +124,19 @@ def with_columns(
     return result if keep is None else result.filter(keep)
 
 
+def is_numpy_double(frame: Any, name: str) -> bool:
+    return kind_of(frame) == "pandas" and str(frame.dtypes.get(name)) == "float64"
+
+
+def with_cells(frame: Any, name: str, rows: Any, values: Any) -> Any:
+    """Sets cells of a numpy column in one copy of it. By way of polars that takes two."""
+    column = frame[name].to_numpy(copy=True)
+    column[rows] = values
+    result = frame.copy(deep=False)
+    result[name] = sys.modules["pandas"].Series(column, index=frame.index, copy=False)
+    return result
+
+
 def like(original: Any, frame: "pl.DataFrame") -> Any:
     """A new frame, with rows of its own, as the same kind as `original`."""
     match kind_of(original):

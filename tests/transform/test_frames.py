@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from tidegauge import TidegaugeError, frames
+from tidegauge import TidegaugeError, frames, outliers
 
 DATA = {"n": [1, 2, 3], "^odd.*$": ["a", None, "c"]}
 KINDS = [pl.DataFrame, pl.LazyFrame, pd.DataFrame, pa.table, pa.record_batch]
@@ -42,6 +42,17 @@ def test_pandas_rows_are_kept_as_pandas_would_keep_them(index):
     pd.testing.assert_frame_equal(result, frame[keep])
 
 
+@pytest.mark.parametrize(("action", "treated"), [("cap", 7.0), ("null", None)])
+def test_pandas_floats_are_treated_in_a_copy(action, treated):
+    def frame_of(last):
+        return pd.DataFrame({"x": [1.0, 2, 3, 4, None, last]}, list("aabbcc"))
+
+    result = outliers(frame := frame_of(99), "x", "iqr", action=action)
+    pd.testing.assert_frame_equal(result, frame_of(treated))
+    result.iloc[0, 0] = 0
+    pd.testing.assert_frame_equal(frame, frame_of(99))
+
+
 def test_pandas_integers_stay_exact_beside_nulls():
     result = frames.with_columns(
         pd.DataFrame({"n": [1, 2]}), pl.DataFrame({"n": [2**60 + 1, None]})
@@ -62,8 +73,6 @@ def test_a_missing_column_names_the_nearest():
 @pytest.mark.servers
 def test_a_spark_frame_comes_back_with_its_types():
     from pyspark.sql import SparkSession
-
-    from tidegauge import outliers
 
     is_ours = SparkSession.getActiveSession() is None
     builder = SparkSession.builder.master("local[1]").config("spark.ui.enabled", "false")

@@ -4,10 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from operator import or_
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from tidegauge import frames
 from tidegauge.errors import TidegaugeError
 from tidegauge.transform.arrays import Array, floats
 from tidegauge.transform.plan import Plan
@@ -19,7 +21,7 @@ Spelling = Callable[[pl.Series, Array, Array], pl.Series]
 
 @dataclass
 class Changes:
-    """The columns to add or replace, and the rows to keep, for the output and for review."""
+    """Makes the output, and the rows for review, of a frame of any kind."""
 
     plan: Plan
     inputs: pl.DataFrame
@@ -27,12 +29,12 @@ class Changes:
 
     @cached_property
     def _flags(self) -> list[pl.Series]:
-        flags = []
-        for i, own in enumerate(self.plan.treatments):
-            is_outlier = np.zeros(len(self.inputs), bool)
-            is_outlier[self.verdicts[f"v{i}"].rows] = True
-            flags.append(pl.Series(f"{own.column}_anomaly", is_outlier))
-        return flags
+        return [
+            pl.repeat(False, len(self.inputs), eager=True)
+            .scatter(np.sort(self.verdicts[f"v{i}"].rows), True)
+            .alias(f"{column}_anomaly")
+            for i, column in enumerate(self.plan.columns)
+        ]
 
     def _details(self, i: int) -> list[pl.Series]:
         if (details := self.verdicts[f"v{i}"].details) is None:
@@ -43,9 +45,9 @@ class Changes:
         ]
 
     def output(
-        self, cells: pl.DataFrame, spellings: Mapping[str, Spelling] | None = None
-    ) -> tuple[pl.DataFrame, pl.Series | None]:
-        """`cells` has the columns as they are stored; those of text files need `spellings`."""
+        self, frame: Any, cells: pl.DataFrame, spellings: Mapping[str, Spelling] | None = None
+    ) -> Any:
+        """`cells` has the frame's columns as they are stored; text files need `spellings`."""
         columns, removed = [], []
         for i, (own, flag) in enumerate(zip(self.plan.treatments, self._flags, strict=True)):
             column, verdict = cells[own.column], self.verdicts[f"v{i}"]
@@ -53,6 +55,9 @@ class Changes:
                 columns.append(flag)
             elif own.action == "remove":
                 removed.append(flag)
+            elif len(verdict.rows) and frames.is_numpy_double(frame, own.column):
+                values = verdict.crossed if own.action == "cap" else np.nan
+                frame = frames.with_cells(frame, own.column, verdict.rows, values)
             elif len(verdict.rows) and own.action == "null":
                 columns.append(pl.select(pl.when(~flag).then(column).alias(own.column)).to_series())
             elif len(verdict.rows):
@@ -60,12 +65,13 @@ class Changes:
                 spelling = (spellings or {}).get(own.column)
                 columns.append(_capped(column, verdict, is_upper, spelling))
             columns += self._details(i)
-        return pl.DataFrame(columns), ~reduce(or_, removed) if removed else None
+        keep = ~reduce(or_, removed) if removed else None
+        return frames.with_columns(frame, pl.DataFrame(columns), keep)
 
-    def review(self) -> tuple[pl.DataFrame, pl.Series]:
+    def review(self, frame: Any) -> Any:
         """The rows with any outlier, as they came in, and which of their values are the cause."""
         columns = [c for i, flag in enumerate(self._flags) for c in (flag, *self._details(i))]
-        return pl.DataFrame(columns), reduce(or_, self._flags)
+        return frames.with_columns(frame, pl.DataFrame(columns), reduce(or_, self._flags))
 
 
 def _capped(
@@ -75,13 +81,7 @@ def _capped(
     rows, bounds, is_upper = verdict.rows[order], verdict.crossed[order], is_upper[order]
     if spelling and column.dtype == pl.String:
         return column.clone().scatter(rows, spelling(column.gather(rows), bounds, is_upper))
-    values = within(bounds, is_upper, column.dtype, column.name)
-    is_plain = column.dtype.is_float() or column.dtype in (pl.Int64, pl.Int32)
-    if is_plain and not column.has_nulls() and not values.has_nulls():
-        copy = column.to_numpy(writable=True)  # Several times faster than `scatter`.
-        copy[rows] = values.to_numpy()
-        return pl.Series(column.name, copy)
-    return column.clone().scatter(rows, values)
+    return column.clone().scatter(rows, within(bounds, is_upper, column.dtype, column.name))
 
 
 def within(bounds: Array, is_upper: Array, dtype: pl.DataType, name: str) -> pl.Series:

@@ -62,7 +62,7 @@ def outliers(
     frame, plan, data, inputs = _read(frame, plan)
     plan.require_free_names(frames.column_names(frame), review=False)
     changes = Changes(plan, inputs, judging.find_outliers(inputs, plan))
-    return frames.with_columns(frame, *changes.output(data))
+    return changes.output(frame, data)
 
 
 def split(frame: Any, columns: Columns | None = None, **settings: Unpack[Settings]) -> Split:
@@ -74,10 +74,7 @@ def split(frame: Any, columns: Columns | None = None, **settings: Unpack[Setting
     frame, plan, data, inputs = _read(frame, Plan.of(columns, **settings))
     plan.require_free_names(frames.column_names(frame), review=True)
     changes = Changes(plan, inputs, judging.find_outliers(inputs, plan))
-    return Split(
-        frames.with_columns(frame, *changes.output(data)),
-        frames.with_columns(frame, *changes.review()),
-    )
+    return Split(changes.output(frame, data), changes.review(frame))
 
 
 def learn(frame: Any, columns: Columns, **settings: Unpack[Settings]) -> Bounds:

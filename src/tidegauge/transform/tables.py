@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Unpack
 
 import polars as pl
 
-from tidegauge import frames
 from tidegauge.config.files import FileOptions
 from tidegauge.errors import TidegaugeError
 from tidegauge.staging import staged
@@ -130,8 +129,10 @@ def _treat(rows: Rows, plan: Plan, inputs: Spool, results: dict[str, Spool]) -> 
         summary.add(batch, verdicts)
         changes = Changes(plan, batch, verdicts)
         for kind, spool in results.items():
-            change = changes.output(cells, styles) if kind == "output" else changes.review()
-            spool.append(frames.with_columns(cells, *change))
+            is_output = kind == "output"
+            spool.append(
+                changes.output(cells, cells, styles) if is_output else changes.review(cells)
+            )
     return summary
 
 
