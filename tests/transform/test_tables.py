@@ -201,7 +201,15 @@ def test_the_chart_shows_the_bounds():
     [
         ("orders.csv --output ./orders.csv", "is the input"),
         ("orders.csv --output link.csv", "is the input"),
-        ("*.csv --output orders.csv --overwrite", "is in the input"),
+        ("*.csv --output orders.csv --overwrite", "read as part of"),
+        ("*.csv --output new.csv", "read as part of"),
+        (". --output new.parquet", "read as part of"),
+        ("orders.csv --review orders.csv --overwrite", "would lose its rows"),
+        ("orders.csv --save-bounds orders.csv --overwrite", "would lose its rows"),
+        ("a.db --table t --output a.db --review-table T --overwrite", "would lose its rows"),
+        ("typo.sqlite --table t", "There is no file"),
+        ("orders.csv --output old.tsv --columns amount:method=mad", "named twice"),
+        ("orders.csv --output old.tsv --text-columns notes", 'Did you mean "note"'),
         ("orders.csv --output old.tsv --review old.tsv", "same name"),
         ("orders.csv --output old.tsv --review orders.csv/x.csv", "Cannot write"),
         ("orders.csv --output old.tsv --columns note", "holds text"),
@@ -217,6 +225,12 @@ def test_a_refused_run_writes_nothing(arguments, message, capsys):
     assert run(f"{arguments} --action remove") == 2
     assert message in capsys.readouterr().err
     assert {path: path.read_text() for path in Path().iterdir()} == before
+
+
+def test_rows_are_not_written_over_the_bounds_that_judge_them():
+    assert run("orders.csv --save-bounds b.json") == 0
+    assert run("orders.csv --bounds b.json --output b.json") == 2
+    assert json.loads(Path("b.json").read_text())["columns"].keys() == {"amount"}
 
 
 def test_the_input_is_replaced_when_asked():

@@ -104,13 +104,15 @@ def outliers(
         from tidegauge.measure.moment import parse_as_of
 
         parse_as_of(as_of)  # A mistake in it should stop the run before anything is written.
+    if len(chosen := dict(map(_column, columns or []))) < len(columns or []):
+        raise TidegaugeError("A column is named twice. Join its settings: a:method=mad,action=cap.")
     if source == "-" and not (
         output or review or save_bounds or chart or record or format == "json"
     ):
         output = "-"
     summary = clean_table(
         source,
-        dict(map(_column, columns or [])),
+        chosen,
         output=output,
         review=review,
         table=table,

@@ -92,8 +92,7 @@ class Loader:
         self.decimal = "."
 
     def _stays_text(self, name: str) -> bool:
-        patterns = (p.casefold().replace("[", "[[]") for p in self.options.text_columns)
-        return name in self.nested or any(fnmatchcase(name.casefold(), p) for p in patterns)
+        return name in self.nested or any(matches(name, p) for p in self.options.text_columns)
 
     def load(self) -> Loaded:
         readings = self._readings()
@@ -255,6 +254,10 @@ class Loader:
     def _message(self, name: str, reading: Reading, strays: _Strays) -> str:
         counted = "it counts" if strays.count == 1 else "they count"
         return f"In {name}, {self._misfits(reading, strays)}; {counted} as null"
+
+
+def matches(name: str, pattern: str) -> bool:
+    return fnmatchcase(name.casefold(), pattern.casefold().replace("[", "[[]"))
 
 
 def _usual_kind(values: list[str]) -> Kind:

@@ -15,7 +15,7 @@ from tidegauge.config.files import FileOptions
 from tidegauge.errors import TidegaugeError, suggest
 from tidegauge.files import targets
 from tidegauge.files.cells import Dialect
-from tidegauge.files.columns import Loaded
+from tidegauge.files.columns import Loaded, matches
 from tidegauge.files.parts import Part
 from tidegauge.files.reader import Reader
 from tidegauge.files.workspace import Workspace, literal
@@ -62,6 +62,11 @@ class Scan:
     def _frame(self, loaded: Loaded) -> "pl.LazyFrame":
         import polars as pl
 
+        names = [name for cells in self._reader.cells.values() for name in cells.text]
+        for wanted in self._reader.options.text_columns if names else ():
+            if "*" not in wanted and not any(matches(name, wanted) for name in names):
+                hint = suggest(wanted, names)
+                raise TidegaugeError(f'There is no column "{wanted}" to keep as text. {hint}')
         self.notes += [note for note in loaded.notes if note not in self.notes]
         self._decimal = loaded.decimal
         workspace = self._reader.workspace

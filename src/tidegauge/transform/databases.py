@@ -39,8 +39,10 @@ _TYPES: dict[Family, pl.DataType] = {
 
 
 def is_database(target: str) -> bool:
-    is_duckdb = scheme_of(target) == "duckdb" or target.endswith((".duckdb", ".ddb", ".db"))
-    return is_duckdb or bool(database_for(Source(url=target), Path()))
+    is_named = target.endswith((".duckdb", ".ddb", ".db", ".sqlite", ".sqlite3"))
+    return (
+        is_named or scheme_of(target) == "duckdb" or bool(database_for(Source(url=target), Path()))
+    )
 
 
 def read_table(

@@ -69,10 +69,13 @@ def clean_table(
         raise TidegaugeError("Give the database to write the tables to as --output.")
     if len({name.casefold() for name in tables.values()}) < len(tables):
         raise TidegaugeError("The output and review tables need different names.")
+    if table and source == output and table.casefold() == (review_table or "").casefold():
+        raise TidegaugeError(f"{table} is the input, and would lose its rows. Name another.")
     named = {"output": None if tables else output, "review": review}
     files = {kind: File.at(fspath(target)) for kind, target in named.items() if target}
-    paths = [file.path for file in files.values()] + ([Path(save_bounds)] if save_bounds else [])
-    _protect(fspath(source), paths, overwrite)
+    saved = {"save_bounds": save_bounds, "bounds": settings.get("bounds")}
+    paths = {kind: Path(path) for kind, path in saved.items() if isinstance(path, str | PathLike)}
+    _protect(fspath(source), {kind: file.path for kind, file in files.items()} | paths, overwrite)
     formats = {file.format for file in files.values()} | ({"table"} if tables else set())
     with _scratch() as folder, ExitStack() as commit:
         spool = Spool(folder, rows_in_memory)
@@ -161,23 +164,28 @@ def _writer(database: str) -> Iterator["Writer"]:
         raise TidegaugeError(f"{error} Choose another name, or give --overwrite.") from None
 
 
-def _protect(source: str, outputs: list[Path | None], overwrite: bool) -> None:
-    if len({path and path.resolve() for path in outputs}) < len(outputs):
-        raise TidegaugeError("Two outputs have the same name. Give each its own.")
-    existing = [path for path in outputs if path and path.exists()]
-    for path in existing:
-        if not any(path.samefile(file) for file in _files_of(source)):
+def _protect(source: str, paths: dict[str, Path | None], overwrite: bool) -> None:
+    """Only the main output can stand in for the input, and only for a single file."""
+    if len({path and path.resolve() for path in paths.values()}) < len(paths):
+        raise TidegaugeError("Two of the outputs and bounds have the same name. Give each its own.")
+    if "://" in (source := source.removeprefix("file://")):
+        return
+    top = Path(source).expanduser().resolve()
+    for kind, path in paths.items():
+        if not path or kind == "bounds":
             continue
-        if path.suffix.lower() == ".xlsx" or not Path(source).expanduser().is_file():
-            what = "other sheets and formats" if path.suffix.lower() == ".xlsx" else "own rows"
-            raise TidegaugeError(
-                f"{path} is in the input, and would lose its {what}. Name another."
-            )
-        if not overwrite:
+        is_read = path.exists() and any(path.samefile(file) for file in _files_of(top))
+        if not top.is_file():
+            is_inside = path.resolve().is_relative_to(top) or path.resolve().match(str(top))
+            if is_read or (is_inside and kind != "save_bounds"):
+                raise TidegaugeError(f"{path} would be read as part of {source}. Name another.")
+        elif is_read and (kind != "output" or path.suffix.lower() == ".xlsx"):
+            lost = "other sheets and formats" if kind == "output" else "rows"
+            raise TidegaugeError(f"{path} is the input, and would lose its {lost}. Name another.")
+        elif is_read and not overwrite:
             raise TidegaugeError(f"{path} is the input. Name another output, or give --overwrite.")
 
 
-def _files_of(source: str) -> Iterable[Path]:
-    top = Path(source.removeprefix("file://")).expanduser()
+def _files_of(top: Path) -> Iterable[Path]:
     for found in [top] if top.exists() else map(Path, glob.glob(str(top), recursive=True)):  # noqa: PTH207
         yield from filter(Path.exists, found.rglob("*") if found.is_dir() else [found])
