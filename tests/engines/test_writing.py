@@ -25,7 +25,7 @@ def test_a_table_is_replaced_only_when_asked_and_only_whole(warehouse):
         with pytest.raises(TableExistsError):
             writer.write({"fresh": pl.DataFrame({"n": [3]}), "written": pl.DataFrame({"n": [3]})})
         with pytest.raises(OSError, match="full"):
-            writer.replace("written", broken())
+            writer.write({"written": broken()}, replace=True)
         # The second table fails in the database, after the first was filled.
         unfit = [pl.DataFrame({"n": [1]}), pl.DataFrame({"m": ["x"], "k": ["y"]})]
         with pytest.raises(TidegaugeError, match="Cannot write"):
@@ -41,6 +41,6 @@ def test_a_table_is_replaced_only_when_asked_and_only_whole(warehouse):
 def test_duckdb_keeps_nanoseconds_and_the_digits_of_short_floats():
     at = pl.Series([1], dtype=pl.Datetime("ns"))
     with open_writer("out.duckdb") as writer:
-        writer.replace("t", pl.DataFrame({"at": at, "x": pl.Series([0.1], dtype=pl.Float32)}))
+        writer.write({"t": pl.DataFrame({"at": at, "x": pl.Series([0.1], dtype=pl.Float32)})})
     with duckdb.connect("out.duckdb") as connection:
         assert connection.execute('SELECT epoch_ns("at"), x FROM t').fetchall() == [(1, 0.1)]

@@ -48,9 +48,6 @@ class Writer:
         self.engine = engine
         self.identity: str = engine.identity
 
-    def replace(self, name: str, frames: Frames) -> None:
-        self.write({name: frames}, replace=True)
-
     def write(
         self,
         tables: Mapping[str, Frames],
