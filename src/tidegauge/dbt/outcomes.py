@@ -41,7 +41,7 @@ def outcomes(project: "Project", store: "Store | None", as_of: datetime) -> dict
             outcome += _source(project, node, latest.get(node.id), as_of)
         elif result := latest.get(node.id):
             outcome += verdicts.build(node, result)
-        settings = project.config.settings_for(node.key)
+        settings = project.settings[node.key]
         if (due := settings.built_by) and due.enabled and node.type != "source":
             outcome += verdicts.built_by(due, builds.get(node.id, []), as_of, settings.timezone)
     name, rest = project.folder.name, _without_table(project, latest)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from tidegauge.checks.outcome import Outcome
 from tidegauge.config.load import find_config, load_config, locate
 from tidegauge.config.project import Config, merged
+from tidegauge.config.table import TableSettings
 from tidegauge.config.values import listed
 from tidegauge.dbt import provenance
 from tidegauge.dbt.elementary import REFERENCED
@@ -66,8 +67,12 @@ class Project:
         return manifest
 
     @cached_property
+    def settings(self) -> dict[str, TableSettings]:
+        return {node.key: self.config.settings_for(node.key) for node in self.nodes}
+
+    @cached_property
     def selected(self) -> list[str]:
-        keys = [node.key for node in self.nodes if not self.config.settings_for(node.key).paused]
+        keys = [key for key, settings in self.settings.items() if not settings.paused]
         if not keys:
             raise TidegaugeError("All the selected tables are paused. Name one with --table.")
         return keys
