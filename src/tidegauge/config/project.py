@@ -1,7 +1,7 @@
 """The whole of tidegauge.yml. Flags, Python arguments and dbt build the same model."""
 
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -68,7 +68,7 @@ class Config(TableSettings, AlertSettings):
     def settings_for(self, *names: str, source: str | None = None) -> TableSettings:
         """The defaults, then each entry that matches one of a table's names, then the flags."""
         own = self.model_fields_set & TableSettings.model_fields.keys() - {"source"}
-        settings = TableSettings.model_construct(**{key: getattr(self, key) for key in own})
+        settings = _defaults().model_copy(update={key: getattr(self, key) for key in own})
         for key in self.keys_for(*names):
             if (entry := self.tables[key]).source in (None, source):
                 settings = merged(settings, entry)
@@ -85,6 +85,12 @@ class Config(TableSettings, AlertSettings):
             if (key in names[:1] if self.tables[key].name else any(matches(n, key) for n in names))
         ]
         return sorted(keys, key=lambda key: ("*" not in key, len(key.replace("*", ""))))
+
+
+@cache
+def _defaults() -> TableSettings:
+    """Copying this is far quicker than constructing another."""
+    return TableSettings.model_construct()
 
 
 def ending_of(name: str) -> str:
