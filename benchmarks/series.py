@@ -21,9 +21,11 @@ CASES = [
     (100, 180, "D"),
     (1, 10_000 // SCALE, "h"),
     (1, 100_000 // SCALE, "h"),
+    (1, 100_000 // SCALE, "m"),
     (1, 1_000_000 // SCALE, "m"),
 ]
 METHODS = {"auto": "MADDetector", "zscore": "ZScoreDetector", "mad": "MADDetector"}
+UNITS = {"D": "days", "h": "hours", "m": "minutes"}
 PEER_POINTS = 20_000 // SCALE
 PEER = """
 import sys, time, numpy as np
@@ -87,7 +89,7 @@ def main():
                 speed, megabytes = process.apply(ours, (*case, method))
             peer = theirs(*case, method)
             compared = (f"{peer:,.0f}", f"{speed / peer:.0f}×") if peer else ("not run", "")
-            size = f"{case[0]:,} × {case[1]:,}"
+            size = f"{case[0]:,} × {case[1]:,} {UNITS[case[2]]}"
             row(size, method, f"{speed:,.0f}", f"{megabytes:,.0f} MB", *compared)
 
 

@@ -63,7 +63,17 @@ class Calendar:
     @cached_property
     def holiday(self) -> Mask:
         """The buckets of a day or less that fall on a public holiday."""
-        return holiday_mask(self.starts, self.holidays) & (self.step <= DAY)
+        return self._holiday_in(0) & (self.step <= DAY)
+
+    def _holiday_in(self, days: int) -> Mask:
+        dates, day = self.days
+        return holiday_mask(dates + days * _A_DAY, self.holidays)[day]
+
+    def _turn_of_year_in(self, days: int) -> Mask:
+        """From 23 December to 2 January."""
+        dates, day = self.days
+        moved = dates + (days + 9) * _A_DAY
+        return np.asarray((moved - moved.astype("datetime64[Y]")).astype(int) <= 10)[day]
 
     @cached_property
     def seconds(self) -> Indices:
@@ -79,30 +89,35 @@ class Calendar:
         return self.seconds % DAY // HOUR
 
     @cached_property
+    def days(self) -> tuple[Times, Indices]:
+        """The dates, and which one each bucket is on. Date arithmetic is slow on every minute."""
+        numbers = self.seconds // DAY
+        begins = np.diff(numbers, prepend=numbers[:1] - 1) != 0
+        return numbers[begins].astype("datetime64[D]"), np.cumsum(begins) - 1
+
+    @cached_property
     def near_holiday(self) -> Mask:
         """Holidays, the days beside them and the turn of the year; or the weeks that hold one."""
         if self.step > WEEK:
             return np.zeros(len(self.starts), bool)
-        moves = np.arange(-1, 2) if self.step <= DAY else np.arange(self.step // DAY)
-        days = self.starts + moves[:, None] * _A_DAY
-        holiday = holiday_mask(days.ravel(), self.holidays).reshape(days.shape)
-        turn = _at_turn_of_year(self.starts[None] if self.step <= DAY else days)
-        return np.asarray(holiday.any(axis=0) | turn.any(axis=0))
+        held = range(max(self.step // DAY, 1))
+        holidays = map(self._holiday_in, (-1, 0, 1) if self.step <= DAY else held)
+        return np.asarray(np.any([*holidays, *map(self._turn_of_year_in, held)], axis=0))
 
     @cached_property
     def day_off(self) -> Mask:
         """Holidays, and days that many take off: up to the weekend, and at the turn of the year."""
-        monday = (self.weekday == 0) & holiday_mask(self.starts + _A_DAY, self.holidays)
-        friday = (self.weekday == 4) & holiday_mask(self.starts - _A_DAY, self.holidays)
-        taken = monday | friday | _at_turn_of_year(self.starts)
+        monday = (self.weekday == 0) & self._holiday_in(1)
+        friday = (self.weekday == 4) & self._holiday_in(-1)
+        taken = monday | friday | self._turn_of_year_in(0)
         return np.asarray(self.holiday | taken & (DAY % self.step == 0))
 
     @cached_property
     def long_weekend(self) -> Mask:
         """Saturdays and Sundays that a holiday on the Friday or the Monday lengthens."""
-        friday, monday = (self.starts + (day - self.weekday) * _A_DAY for day in (4, 7))
-        beside = holiday_mask(friday, self.holidays) | holiday_mask(monday, self.holidays)
-        return np.asarray(beside & (self.weekday >= 5) & (DAY % self.step == 0))
+        saturday = (self.weekday == 5) & (self._holiday_in(-1) | self._holiday_in(2))
+        sunday = (self.weekday == 6) & (self._holiday_in(-2) | self._holiday_in(1))
+        return np.asarray((saturday | sunday) & (DAY % self.step == 0))
 
     @cached_property
     def per_day(self) -> int:
@@ -132,12 +147,21 @@ class Calendar:
         return self._columns[key]
 
     def find(self, positions: Indices) -> Indices:
+        if self._is_even:
+            return np.where((positions >= 0) & (positions < len(self.starts)), positions, -1)
         found = np.searchsorted(self._reached, positions).clip(max=len(self.starts) - 1)
         return np.where(self.position[found] == positions, found, -1)
 
     def last_before(self, positions: Indices) -> Indices:
         """The last column before each position, whether or not there are gaps; -1 for none."""
+        if self._is_even:
+            return positions.clip(0, len(self.starts)) - 1
         return np.searchsorted(self._reached, positions) - 1
+
+    @cached_property
+    def _is_even(self) -> bool:
+        """With no gap and no repeat, a position is a column."""
+        return np.array_equal(self.position, np.arange(len(self.starts)))
 
     @cached_property
     def _reached(self) -> Indices:
@@ -146,12 +170,6 @@ class Calendar:
     @cached_property
     def _columns(self) -> dict[tuple[int, int, int], Indices]:
         return {}
-
-
-def _at_turn_of_year(times: Times) -> Mask:
-    """From 23 December to 2 January."""
-    days = times.astype("datetime64[D]") + 9
-    return np.asarray((days - days.astype("datetime64[Y]")).astype(int) <= 10)
 
 
 def holiday_mask(starts: Times, holidays: str | None) -> Mask:

@@ -73,17 +73,17 @@ def month_effect(batch: Batch, surprise: Floats, mean_error: Floats) -> MonthEff
 @lru_cache(maxsize=1)
 def _reckonings(calendar: Calendar) -> list[_Reckoning]:
     """By date, with the last three days counted from the end; and first and last working day."""
-    days = calendar.starts.astype("datetime64[D]")
+    days, day = calendar.days
     months = days.astype("datetime64[M]") - np.arange(_MONTHS + 1)[:, None]
     firsts, lasts = months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]") - 1
     since, until = days - firsts[0], lasts[0] - days
     late = until.astype(int) < 3
 
     def reckoning(same_days: Times, applies: Mask, at_edge: Mask, binding: bool) -> _Reckoning:
-        columns = np.flatnonzero(applies)
-        moves = (same_days[1:] - days)[:, columns].astype(int) * (DAY // calendar.step)
-        earlier = calendar.find(calendar.position[columns] + moves)
-        return _Reckoning(columns, earlier, at_edge[columns], binding)
+        columns = np.flatnonzero(applies[day])
+        moves = (same_days[1:] - days).astype(int) * (DAY // calendar.step)
+        earlier = calendar.find(calendar.position[columns] + moves[:, day[columns]])
+        return _Reckoning(columns, earlier, at_edge[day[columns]], binding)
 
     everywhere = np.ones(len(days), bool)
     edge = (since.astype(int) == 0) | (until.astype(int) == 0)
