@@ -180,6 +180,20 @@ def test_schema_changes():
     assert run(ROWS.with_columns(coupon=1)).status == "pass"
 
 
+@pytest.mark.parametrize("name", ["email", "ts"])
+def test_a_rename_that_is_undone_recovers(name):
+    rows = ROWS.with_columns(shipped_at=pl.col("ts"))
+    renamed = rows.rename({name: "other"})
+    tables = [check(load("shop.duckdb", t=one)) for one in (rows, renamed, renamed, rows, rows)]
+    assert [table.status for table in tables] == ["pass", "fail", "fail", "pass", "pass"]
+    assert tables[-1].time == tables[0].time == "ts"
+
+
+@pytest.mark.parametrize("first", [ROWS.drop("ts"), damage(ROWS, pl.lit(True), ts=None)])
+def test_a_time_column_that_comes_later_is_taken_up(first):
+    assert [check(load("shop.duckdb", t=rows)).time for rows in (first, ROWS)] == [None, "ts"]
+
+
 def test_a_vanished_table_is_a_finding_and_a_wrong_name_an_error():
     tidegauge.check(load("shop.duckdb", a=ROWS, b=ROWS), as_of=NOW)
     with duckdb.connect("shop.duckdb") as database:

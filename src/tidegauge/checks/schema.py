@@ -15,6 +15,7 @@ def check_schema(plan: Plan) -> Outcome:
     outcome, state, dialect = Outcome(), memory.state, plan.scopes.engine.dialect
     entries = [entry for entry in plan.entries_with("schema_changes") if entry.schema_changes]
     columns = {column.name: column for column in table.columns}
+    before = state.columns or {}
     state.columns = {name: column.type for name, column in columns.items()}
     for name, message in table.bad_values.items():
         advice = "Mend those values. Statistics leave them out."
@@ -33,6 +34,9 @@ def check_schema(plan: Plan) -> Outcome:
         name if name in columns else spelled.get(name.casefold(), name): kind
         for name, kind in state.baseline.items()
     }
+
+    returned = columns.keys() & baseline.keys() - before.keys()
+    accepted |= set(state.stand_ins) - columns.keys() if returned else set()
 
     def report(name: str, metric: str, message: str, strength: Strength = "high") -> None:
         finding = Finding("schema", metric, message, name, strength=strength)
@@ -62,11 +66,12 @@ def check_schema(plan: Plan) -> Outcome:
                 f"The column {name} changed from {kind} to {column.type}",
                 strength,
             )
-    for name, column in columns.items():
-        if name not in baseline:
-            baseline[name] = column.type
-            if name.casefold() not in declared:
-                report(name, ADDED, f"The column {name} ({column.type}) was added", "low")
+    added = [name for name in columns if name not in baseline]
+    state.stand_ins = state.stand_ins + added if baseline.keys() - columns.keys() else []
+    for name in added:
+        baseline[name] = columns[name].type
+        if name.casefold() not in declared:
+            report(name, ADDED, f"The column {name} ({baseline[name]}) was added", "low")
     state.baseline = baseline
     if not any(finding.kind == "schema" for finding in outcome.findings):
         outcome.evaluations.append(Evaluation("schema", None, "columns", "pass"))

@@ -57,6 +57,8 @@ class TableState:
     as_of: float | None = None
     time: str | None = None
     """The time column that was found; empty if there is none."""
+    stand_ins: list[str] = field(default_factory=list)
+    """Columns that came while others were missing, as in a rename that may be undone."""
     forms: dict[str, str] = field(default_factory=dict)
     rhythms: dict[str, dict[str, Any]] = field(default_factory=dict)
     baseline: dict[str, str] | None = None

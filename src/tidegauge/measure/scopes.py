@@ -127,13 +127,18 @@ class Scopes:
     def _found_time(self) -> Column | None:
         """The choice is kept, so that a new column does not end the table's history."""
         state, columns = self.memory.state, {column.name: column for column in self.table.columns}
-        if state.time == "" or state.time in columns:
-            return columns.get(state.time or "")
+        if state.time in columns:
+            return columns[state.time]
+        versions = {watch.version for watch in self.memory.watches.values()} - {None}
+        if state.time == "" and self.table.version in versions:
+            return None
         candidates = time_candidates(self.table.columns)
         if self.table.partition and self.table.partition.family in TIMES:
             candidates.append(self.table.partition)
         found = next((column for column in candidates if self._serves(column)), None)
-        state.time = found.name if found else ""
+        # Until its removal is accepted, another column only stands in for the chosen one.
+        if state.time not in (state.baseline or {}):
+            state.time = found.name if found else ""
         return found
 
     def _serves(self, column: Column) -> bool:
