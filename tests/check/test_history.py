@@ -136,6 +136,20 @@ def test_purged_rows_are_no_fault_but_lost_history_is():
     assert found(last(2, 0)) == [("history", None, "row_count")]
 
 
+def test_a_database_that_keeps_a_few_days_raises_no_alarm():
+    for back in range(8, -1, -1):
+        kept = ROWS.filter(pl.col("ts").dt.date() >= YESTERDAY - (4 + back) * DAY)
+        assert found(run(kept, back)) == []
+
+
+@pytest.mark.parametrize(("rare", "news"), [(18, []), (0, ["b"])])
+def test_a_rare_value_that_grows_a_little_is_not_new(rare, news):
+    for back in range(8, -1, -1):
+        rows = pl.DataFrame({"kind": ["a"] * 200 + ["b"] * (rare if back else 22)})
+        table = run(rows, back)
+    assert [f.segment.value for f in table.findings if f.segment and f.expected == 0] == news, [f.message for f in table.findings]
+
+
 def test_the_weekly_audit_finds_an_old_day_that_was_deleted():
     run(ROWS, 8)
     holed = lose(ROWS, YESTERDAY - 20 * DAY)

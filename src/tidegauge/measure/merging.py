@@ -3,12 +3,15 @@
 import numpy as np
 
 from tidegauge.measure import maturing
-from tidegauge.measure.buckets import Mask
+from tidegauge.measure.buckets import Floats, Mask
 from tidegauge.measure.changes import Rewrite, rewrites
+from tidegauge.measure.collect import POOLED
 from tidegauge.measure.completion import complete_buckets, note_late_rows
+from tidegauge.measure.labels import SHARED_BY
 from tidegauge.measure.measured import Measured
 from tidegauge.measure.memory import ROWS, Values
 from tidegauge.measure.metrics import ROW_COUNT, VALUE_SHARE
+from tidegauge.results import SeriesKey
 
 _COUNTS = (ROW_COUNT.name, VALUE_SHARE.name)
 
@@ -23,9 +26,8 @@ def merge(measured: Measured, as_of: float, oldest_open: float, *, compare: bool
         state.audited_at, state.measured_since = as_of, int(buckets.edges[0])
     values = {key: series.copy() for key, series in stored.items()}
     for key, series in fresh.items():
-        # Until a value is first met, it is known to have had no rows.
-        absent = stored[ROWS] * 0 if key.segment and key.metric in _COUNTS else np.nan
-        values[key] = np.where(replaced, series, stored.get(key, absent))
+        before = stored[key] if key in stored else _unmeasured(key, stored, fresh)
+        values[key] = np.where(replaced, series, before)
     if watch.time:
         note_late_rows(state, buckets, stored[ROWS], fresh[ROWS], as_of)
     measured.complete, measured.delay = complete_buckets(watch, state, buckets, values, as_of)
@@ -46,6 +48,16 @@ def merge(measured: Measured, as_of: float, oldest_open: float, *, compare: bool
     state.needed_since = int(buckets.edges[0])
     state.measured_at, state.parts = as_of, watch.source.table.parts
     state.complete_at = state.complete_at if measured.collected.put_off else as_of
+
+
+def _unmeasured(key: SeriesKey, stored: Values, fresh: Values) -> Floats | float:
+    """Until a value is first met it had no rows, unless it may have been among the rare ones."""
+    if not key.segment or key.metric not in _COUNTS:
+        return np.nan
+    rows = fresh[key] * (fresh[ROWS] if key.metric == VALUE_SHARE.name else 1)
+    rare = stored.get(SeriesKey(key.column, "rare_value_rate"), 0) * stored[ROWS]
+    hidden = np.minimum(stored.get(SeriesKey(key.column, POOLED), rare), SHARED_BY)
+    return np.where(2 * hidden > rows[rows > 0].max(initial=1), np.nan, stored[ROWS] * 0)
 
 
 def _expired(measured: Measured, as_of: float, compare: bool) -> Mask:

@@ -155,9 +155,11 @@ def _older_rows_changed(measured: Measured, as_of: float) -> bool:
         as_of - state.audited_at < WEEK and state.parts == source.table.parts
     ) or source.preview is not None:
         return False
-    state.audited_at = as_of
     counts = Scan(source, measured.buckets[: measured.begin], as_of).run([]).rows
-    return bool((counts != np.nan_to_num(measured.stored[ROWS][: measured.begin])).any())
+    if (counts != np.nan_to_num(measured.stored[ROWS][: measured.begin])).any():
+        return True
+    state.audited_at = as_of
+    return False
 
 
 def _labels(values: Values, known: Known | None = None, most: int = 10**9) -> Known:
