@@ -136,6 +136,34 @@ def test_repeated_lateness_is_learned_across_runs():
     assert (statuses[0], statuses[-3:]) == ("fail", ["pass"] * 3)
 
 
+def loaded_until(edges):
+    """The statuses of daily runs up to NOW, each on the rows before its edge."""
+    rows = times(rows=300)
+    return [
+        check(load("late.duckdb", events=rows.filter(pl.col("ts") < edge)), now).status
+        for now, edge in edges.items()
+    ]
+
+
+def test_a_nightly_load_is_learned_from_its_first_and_a_missed_one_shows():
+    edges = {NOW - back * DAY: NOW.replace(hour=0) - max(back, 1) * DAY for back in (3, 2, 1, 0)}
+    assert loaded_until(edges) == ["fail", "pass", "pass", "fail"]
+
+
+def test_a_weekly_load_is_learned_and_a_missed_one_shows():
+    monday = datetime(2025, 6, 2)
+    loaded = {-1: -7, 0: 0, 3: 0, 6: 0, 7: 7, 13: 7, 14: 7}
+    edges = {monday + run * DAY + 9 * HOUR: monday + day * DAY for run, day in loaded.items()}
+    assert loaded_until(edges) == ["fail", *["pass"] * 5, "fail"]
+
+
+def test_a_pause_at_weekends_is_learned_and_excuses_no_other_day():
+    friday = datetime(2025, 5, 30)
+    loaded = {2: 0, 3: 3, 7: 7, 9: 7, 10: 10, 14: 14, 16: 14, 17: 17, 18: 17}
+    edges = {friday + run * DAY + 9 * HOUR: friday + day * DAY for run, day in loaded.items()}
+    assert loaded_until(edges)[-4:] == ["pass", "pass", "pass", "fail"]
+
+
 def test_the_business_day_is_the_zones():
     now = datetime(2025, 6, 17, 14, tzinfo=UTC)
     instants = pl.datetime_range(now - 70 * DAY, now, "36s", closed="left", eager=True).to_frame(

@@ -147,7 +147,9 @@ def test_a_rare_value_that_grows_a_little_is_not_new(rare, news):
     for back in range(8, -1, -1):
         rows = pl.DataFrame({"kind": ["a"] * 200 + ["b"] * (rare if back else 22)})
         table = run(rows, back)
-    assert [f.segment.value for f in table.findings if f.segment and f.expected == 0] == news, [f.message for f in table.findings]
+    assert [f.segment.value for f in table.findings if f.segment and f.expected == 0] == news, [
+        f.message for f in table.findings
+    ]
 
 
 def test_the_weekly_audit_finds_an_old_day_that_was_deleted():

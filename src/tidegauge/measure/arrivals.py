@@ -24,6 +24,7 @@ from tidegauge.measure.rows import Inputs, Rows
 
 _COARSE_REACH = 31 * 31 * DAY
 _OVERLAP = 3 * DAY
+_LATE_DAYS = 16
 _LATER, _FUTURE = 10**9, 10**9 + 1
 _HOUR = (
     f"CASE WHEN :s > :horizon THEN {_FUTURE} WHEN :s > :as_of THEN {_LATER} "
@@ -129,18 +130,34 @@ def find_arrivals(source: Rows, as_of: float, reach: float, kept: dict[str, Any]
 def _recall(found: Arrivals, kept: dict[str, Any]) -> None:
     bits = np.unpackbits(np.frombuffer(bytes.fromhex(kept["hours"]), np.uint8))
     remembered = np.flatnonzero(bits) + kept["first"]
-    lateness = kept.setdefault("lateness", {})
-    if (gained := found.hours[found.hours > remembered[-1]]).size:
-        first = float(instants_of(gained[0] * HOUR, found.zone)[0])
-        if (lag := kept["as_of"] - first) > (DAY if found.dates else HOUR):
-            day = str(kept["as_of"] // DAY * DAY)
-            lateness[day] = max(lag, lateness.get(day, 0))
-    found.lag = repeated_lateness(lateness, kept["as_of"] - WEEK)
+    found.lag = _learn_lag(found, int(remembered[-1]), kept)
     found.dates &= kept["dates"]
     hours = np.union1d(remembered[remembered <= found.hours[-1]], found.hours)
     counts = np.zeros(len(hours))
     counts[np.searchsorted(hours, found.hours)] = found.counts
     found.hours, found.counts = hours, counts
+
+
+def _learn_lag(found: Arrivals, last_hour: int, kept: dict[str, Any]) -> float:
+    """How late the rows that are due next may be. One outage with a backfill teaches nothing."""
+    # By the start of the day whose rows were missing at one run, and there at the next.
+    lateness: dict[str, float] = kept.setdefault("lateness", {})
+    if (gained := found.hours[found.hours > last_hour]).size:
+        lag = kept["as_of"] - float(instants_of(gained[0] * HOUR, found.zone)[0])
+        if is_late := lag > (DAY if found.dates else HOUR):
+            day = str((last_hour + 1) // 24 * DAY)
+            lateness[day] = max(lag, lateness.get(day, 0))
+        kept["whole_days"] = is_late and last_hour % 24 == 23 == int(gained[-1]) % 24
+    due = (int(found.hours[-1]) + 1) // 24 * DAY
+    for old in sorted(lateness, key=int)[:-_LATE_DAYS]:
+        del lateness[old]
+    return max(
+        repeated_lateness(dict(lateness), due - WEEK),
+        # Such as Friday's rows, where nothing is loaded at weekends.
+        min(lateness.get(str(due - weeks * WEEK), 0) for weeks in (1, 2)),
+        # Rows that twice stop at midnight were loaded in batches; an outage starts at any hour.
+        min(lateness.values(), default=0) if kept.get("whole_days") else 0,
+    )
 
 
 def _query(source: Rows, since: float, as_of: float) -> Arrivals:

@@ -52,7 +52,11 @@ def complete_buckets(
     if watch.settings.delay is not None:
         delay = watch.settings.delay.total_seconds()
         landed &= watch.loaded_at is not None or not delay
-    count = int((buckets.ends + delay <= as_of).sum())
+    waits = np.full(len(buckets), float(delay))
+    if watch.settings.delay is None and watch.arrivals and watch.arrivals.newest is not None:
+        # A bucket with no rows yet is not empty while its load is usually still to come.
+        waits[buckets.starts > watch.arrivals.newest] = max(delay, watch.arrivals.lag)
+    count = int((buckets.ends + waits <= as_of).sum())
     while count < len(buckets) and landed[count]:
         count += 1
     return count, float(delay)
