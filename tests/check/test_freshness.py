@@ -157,6 +157,18 @@ def test_a_weekly_load_is_learned_and_a_missed_one_shows():
     assert loaded_until(edges) == ["fail", *["pass"] * 5, "fail"]
 
 
+def test_loads_every_six_hours_are_learned_in_a_day():
+    edges = [datetime(2025, 6, 10) + 6 * n * HOUR for n in range(5)]
+    assert loaded_until({edge + 5 * HOUR: edge for edge in edges})[2:] == ["fail", "pass", "pass"]
+
+
+def test_a_backfill_in_stages_excuses_no_later_outage():
+    loaded = {10: 2, 11: 4, 12: 6, 13: 8, 14: 14, 20: 14}
+    day = datetime(2025, 6, 10)
+    edges = {day + run * HOUR: day + edge * HOUR for run, edge in loaded.items()}
+    assert loaded_until(edges)[-2:] == ["pass", "fail"]
+
+
 def test_a_pause_at_weekends_is_learned_and_excuses_no_other_day():
     friday = datetime(2025, 5, 30)
     loaded = {2: 0, 3: 3, 7: 7, 9: 7, 10: 10, 14: 14, 16: 14, 17: 17, 18: 17}

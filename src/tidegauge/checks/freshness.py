@@ -139,7 +139,7 @@ def _allow_for_delay(due: float, arrivals: Arrivals, main: Measured, column: str
         grid = main.watch.grid
         if arrivals.end_of_data(grid) == grid.cover(arrivals.newest, arrivals.newest).edges[1]:
             due = float(grid.cover(due - _GRACE - 1, due - _GRACE - 1).edges[1])
-    return due + max(main.delay, 1.1 * arrivals.lag)
+    return due + max(main.delay, arrivals.lag)
 
 
 @dataclass

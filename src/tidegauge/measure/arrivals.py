@@ -12,7 +12,6 @@ from tidegauge.measure.buckets import (
     DAY,
     HOUR,
     LONG_AGO,
-    WEEK,
     Floats,
     Grid,
     Ints,
@@ -24,7 +23,7 @@ from tidegauge.measure.rows import Inputs, Rows
 
 _COARSE_REACH = 31 * 31 * DAY
 _OVERLAP = 3 * DAY
-_LATE_DAYS = 16
+_LEEWAY = 1.1
 _LATER, _FUTURE = 10**9, 10**9 + 1
 _HOUR = (
     f"CASE WHEN :s > :horizon THEN {_FUTURE} WHEN :s > :as_of THEN {_LATER} "
@@ -140,21 +139,29 @@ def _recall(found: Arrivals, kept: dict[str, Any]) -> None:
 
 def _learn_lag(found: Arrivals, last_hour: int, kept: dict[str, Any]) -> float:
     """How late the rows that are due next may be. One outage with a backfill teaches nothing."""
-    # By the start of the day whose rows were missing at one run, and there at the next.
+    # By the wall-clock time from which rows were missing at one run, and there at the next.
     lateness: dict[str, float] = kept.setdefault("lateness", {})
     if (gained := found.hours[found.hours > last_hour]).size:
-        lag = kept["as_of"] - float(instants_of(gained[0] * HOUR, found.zone)[0])
-        if is_late := lag > (DAY if found.dates else HOUR):
-            day = str((last_hour + 1) // 24 * DAY)
-            lateness[day] = max(lag, lateness.get(day, 0))
+        first = float(instants_of(gained[0] * HOUR, found.zone)[0])
+        if is_late := (lag := kept["as_of"] - first) > (DAY if found.dates else HOUR):
+            # A backfill in stages counts once a day.
+            since = (last_hour + 1) * HOUR
+            since -= since % DAY if first <= kept.get("late_at", 0) else 0
+            lateness[str(since)] = max(lag, lateness.get(str(since), 0))
+            kept["late_at"] = kept["as_of"]
         kept["whole_days"] = is_late and last_hour % 24 == 23 == int(gained[-1]) % 24
-    due = (int(found.hours[-1]) + 1) // 24 * DAY
-    for old in sorted(lateness, key=int)[:-_LATE_DAYS]:
-        del lateness[old]
-    return max(
-        repeated_lateness(dict(lateness), due - WEEK),
+    today = (int(found.hours[-1]) + 1) // 24
+    for old in sorted(lateness, key=int)[:-1]:
+        if int(old) // DAY < today - 14:
+            del lateness[old]
+
+    def on(day: int) -> float:
+        return max((lag for since, lag in lateness.items() if int(since) // DAY == day), default=0)
+
+    return _LEEWAY * max(
+        repeated_lateness(dict(lateness), (today - 7) * DAY),
         # Such as Friday's rows, where nothing is loaded at weekends.
-        min(lateness.get(str(due - weeks * WEEK), 0) for weeks in (1, 2)),
+        min(on(today - 7), on(today - 14)),
         # Rows that twice stop at midnight were loaded in batches; an outage starts at any hour.
         min(lateness.values(), default=0) if kept.get("whole_days") else 0,
     )
