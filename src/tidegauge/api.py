@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from tidegauge import dbt
 from tidegauge.config.load import find_config, load_config, validated, with_options
-from tidegauge.config.project import Config
+from tidegauge.config.project import Config, matches
 from tidegauge.config.values import listed
-from tidegauge.errors import TidegaugeError
+from tidegauge.errors import TidegaugeError, suggest
 from tidegauge.frames import is_frame
 from tidegauge.results import Run
 
@@ -175,6 +175,13 @@ def configure(
         and dbt.is_project(place := config.folder / config.source.url)
     ):
         project = dbt.load_project(place, base=config, **for_dbt)
+        # Under its name in the warehouse, a model would be read without its private columns.
+        known = [node.key for node in project.nodes]
+        for name in tables:
+            if not any(matches(key, name) for key in known):
+                hint = suggest(name, known)
+                raise TidegaugeError(f'No selected dbt table is called "{name}". {hint}')
+        tables = [key for key in known if any(matches(key, name) for name in tables)]
         return Setup(project.config, tables, project=project)
     if any(for_dbt.values()):
         raise TidegaugeError(

@@ -81,11 +81,14 @@ class Examination:
         plan = self._plan(table, result)
         scopes, memory = plan.scopes, self.memory
         plan.validate()
-        plan.build()
         # Rules come only from settings, so a table with none is spared their imports.
         if may_have_rules := bool(self.job.settings.model_fields_set):
             from tidegauge.checks.rules import check_rules, plan_rules
+            from tidegauge.rules.names import refuse_wrong_names
 
+            refuse_wrong_names(plan)
+        plan.build()
+        if may_have_rules:
             plan_rules(plan, self.config)
         outcome = check_schema(plan)
         outcome += Outcome(evaluations=plan.unevaluated, notes=list(table.notes))

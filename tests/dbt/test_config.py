@@ -72,3 +72,8 @@ def test_a_suite_runs_on_a_model(project):
     assert tidegauge.validate(project.folder, suite, table="refunds").success
     with pytest.raises(tidegauge.TidegaugeError, match='Did you mean "refunds"'):
         tidegauge.validate(project.folder, suite, table="refnds")
+
+
+def test_a_table_is_picked_among_the_selected_models(project):
+    with pytest.raises(tidegauge.TidegaugeError, match='No selected dbt table is called "orders"'):
+        check(project.folder, table="orders", select="refunds")

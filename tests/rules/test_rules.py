@@ -170,7 +170,7 @@ def test_a_wrong_column_is_refused_before_any_scan(small, cli, monkeypatch, line
     queries, fetch = [], DuckDB.fetch
     monkeypatch.setattr(DuckDB, "fetch", lambda self, sql: queries.append(sql) or fetch(self, sql))
     Path("tidegauge.yml").write_text(f"source: {small}\ntables:\n  items:\n    {line}\n")
-    error = cli("check", "--no-store", "--time", "none").err
+    error = cli("check", "--no-store", "--time", "due").err
     assert 'tidegauge.yml:4: items has no column "knd". Did you mean "kind"?' in error
     assert not [sql for sql in queries if '"items"' in sql and "1 = 0" not in sql]
 

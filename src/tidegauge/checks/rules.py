@@ -28,7 +28,6 @@ from tidegauge.measure.watch import Monitor, Watch
 from tidegauge.results import Evaluation, Finding, SeriesKey
 from tidegauge.rules.declared import Declared, table_rules, tests
 from tidegauge.rules.model import RowTest, Rule, Subject, Verdict, all_of
-from tidegauge.rules.names import refuse_wrong_names
 from tidegauge.rules.relations import repeats
 from tidegauge.rules.runner import Batch, run_rules
 
@@ -37,8 +36,7 @@ _SAMPLED_BUCKETS = 4
 
 
 def plan_rules(plan: Plan, config: Config) -> None:
-    """Refuses wrong names, and adds to the watches the rules that cover each bucket."""
-    refuse_wrong_names(plan)
+    """Adds to the watches the rules that cover each bucket."""
     if (due := plan.scopes.settings.built_by) and due.enabled and not config._of_dbt:
         reason = "It reads the runs of a dbt project. Check that, or set `deadline` instead."
         plan.unevaluated.append(Evaluation("freshness", None, "built_by", "error", reason))
