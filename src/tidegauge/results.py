@@ -26,6 +26,8 @@ FailOn = Literal["fail", "warn", "never"]
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+BUILD = "dbt_run"
+"""The metric of a model that failed to build."""
 RECOVERED, NOTED, UNWATCHED = "recovered", "noted", "no longer checked"
 """How an incident ends by itself."""
 FORMAT = 1
@@ -145,6 +147,8 @@ class Incident:
     acknowledged_at: datetime | None = None
     muted_until: datetime | None = None
     table_id: int | None = field(default=None, metadata={"json": False})
+    environment: str | None = field(default=None, metadata={"json": False}, compare=False)
+    """Of one that was read from the store."""
 
     @property
     def lead(self) -> Finding:

@@ -314,3 +314,26 @@ def test_a_rule_that_is_deleted_while_failing_has_not_recovered(tmp_path, later,
     check(rows, NOW - DAY / 4, columns={"amount": {"range": {"max": 50}}}, **store)
     table = check(rows, columns={"amount": {"range": later}} if later else {}, **store)
     assert [incident.resolution for incident in table.incidents] == [resolution]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            {"metrics": {"total": {"sql": "sum(amount)", "max": 1}}, "exclude_columns": ["email"]},
+            {"exclude_columns": ["email"]},
+        ),
+        ({}, {"exclude_columns": ["email"]}),
+    ],
+)
+def test_a_metric_or_column_that_is_dropped_while_failing_has_not_recovered(before, after):
+    rows = damage(ROWS, email=None)
+    assert run(rows, config=before).status == "fail"
+    assert [i.resolution for i in run(rows, config=after).incidents] == ["no longer checked"]
+
+
+@pytest.mark.parametrize("rules", [{}, {"email": {"not_null": True}}])
+def test_an_open_incident_takes_a_lower_severity_from_the_settings(rules):
+    rows = damage(ROWS, email=None)
+    statuses = [run(rows, columns=rules, **more).status for more in ({}, {"severity": "low"})]
+    assert statuses == ["fail", "warn"]

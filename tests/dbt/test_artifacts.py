@@ -81,6 +81,15 @@ def test_environments_share_nothing(project, cli):
     assert (run.environment, run.status) == ("dev", "pass")
     cli("report", "prod.html", "--store", project.folder / "store", "--profile-target", "prod")
     assert "dbt failed on orders" in Path("prod.html").read_text()
+    project.ran({MODEL: "error"}, target="dev")
+    stored_check(project)
+    listed = cli("incidents", "--store", project.folder / "store").out
+    assert "orders (dev)" in listed and "orders (prod)" in listed
+
+
+def test_a_policy_hides_no_failed_build(project):
+    project.ran({MODEL: "error"})
+    assert stored_check(project, policy={"success": 20, "warning": 10}).status == "fail"
 
 
 def built(rows, seconds=20):

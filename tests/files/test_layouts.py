@@ -13,6 +13,7 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import tidegauge
 from tests.files.helpers import opened, read, write
 from tidegauge.config.files import FileOptions
 from tidegauge.errors import TidegaugeError
@@ -305,6 +306,8 @@ def test_parquet_with_a_damaged_page_is_refused(tmp_path):
     path.write_bytes(b"PAR1" + b"\xff" * 99 + path.read_bytes()[103:])
     with pytest.raises(TidegaugeError, match=r"Cannot read .*t\.parquet"):
         read_frame(path)
+    (table,) = tidegauge.check(path, store=False).tables
+    assert "A file seems damaged" in table.error
 
 
 def test_unpacked_size_is_limited(tmp_path, monkeypatch):

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from tidegauge.errors import redact
-from tidegauge.explain.lineage import BUILD
 from tidegauge.render import story
-from tidegauge.results import Finding, Incident, Ownership, Run, Severity, TableResult
+from tidegauge.results import BUILD, Finding, Incident, Ownership, Run, Severity, TableResult
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """A table's score and status, by its policy or by severity."""
 
 from tidegauge.config.table import Policy
-from tidegauge.results import SEVERITIES, Finding, Status, TableResult
+from tidegauge.results import BUILD, SEVERITIES, Finding, Status, TableResult
 
 
 def grade(table: TableResult, policy: Policy | None, learned: bool) -> None:
@@ -43,4 +43,4 @@ def grade(table: TableResult, policy: Policy | None, learned: bool) -> None:
 
 def _is_never_hidden(finding: Finding) -> bool:
     empty = finding.kind == "volume" and finding.observed == 0
-    return empty or finding.kind == "freshness" or finding.metric == "table_removed"
+    return empty or finding.kind == "freshness" or finding.metric in ("table_removed", BUILD)

@@ -14,8 +14,7 @@ from tidegauge.dbt.pace import feedback_in, judge_pace
 from tidegauge.dbt.running import failure
 from tidegauge.dbt.settings import freshness_limits, loaded_at
 from tidegauge.dbt.translation import Translation
-from tidegauge.explain.lineage import BUILD
-from tidegauge.results import Evaluation, Finding
+from tidegauge.results import BUILD, Evaluation, Finding
 from tidegauge.store import artifacts
 from tidegauge.store.artifacts import BUILDS, WATCH, Result
 

@@ -9,8 +9,7 @@ from tidegauge.checks.outcome import Outcome
 from tidegauge.config.rules import Deadline
 from tidegauge.dbt.manifest import Manifest, Node
 from tidegauge.dbt.ownership import alert_settings
-from tidegauge.explain.lineage import BUILD
-from tidegauge.results import Evaluation, Finding, Ownership, Severity
+from tidegauge.results import BUILD, Evaluation, Finding, Ownership, Severity
 from tidegauge.store.artifacts import FAILED, WATCH, Result
 
 

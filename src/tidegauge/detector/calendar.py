@@ -155,7 +155,7 @@ class Calendar:
     def last_before(self, positions: Indices) -> Indices:
         """The last column before each position, whether or not there are gaps; -1 for none."""
         if self._is_even:
-            return positions.clip(0, len(self.starts)) - 1
+            return np.asarray(positions.clip(0, len(self.starts)) - 1)
         return np.searchsorted(self._reached, positions) - 1
 
     @cached_property

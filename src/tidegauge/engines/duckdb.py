@@ -109,6 +109,10 @@ class DuckDB(Engine):
         except duckdb.OutOfMemoryException:
             raise QueryError(f"The query ran out of memory. Raise {MEMORY_VARIABLE}.") from None
         except duckdb.Error as error:
+            # Parquet's decoder raises the base class, with words that tell a user nothing.
+            if type(error) is duckdb.Error:
+                message = f"A file seems damaged ({query_error(error)}). Export it again."
+                raise QueryError(message) from None
             raise query_error(error) from None
         finally:
             timer.cancel()

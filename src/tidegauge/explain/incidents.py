@@ -1,6 +1,6 @@
 """Follows incidents from run to run: which findings join them, which open one, which are over."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -9,6 +9,7 @@ from tidegauge.checks.outcome import Episode, Outcome
 from tidegauge.checks.schema import ADDED
 from tidegauge.explain.grouping import Case, belongs, leading
 from tidegauge.measure.memory import Memory
+from tidegauge.measure.metrics import METRICS, stem
 from tidegauge.results import (
     NOTED,
     RECOVERED,
@@ -84,9 +85,10 @@ class Follower:
             findings.sort(key=lambda f: f.start is None and evaluated.get(f.key) == "pass")
         incident = case.incident or Incident(0, self.table, "", "low", [], self.now)
         incident.findings, incident.segments = findings, case.segments
-        incident.severity = max(
-            incident.severity, *(f.severity for f in findings), key=SEVERITIES.index
-        )
+        # It keeps its peak as a fault fades, but follows the settings when those are changed.
+        is_set = findings[0].kind == "rule" or findings[0].severity != findings[0].strength
+        peak = [] if is_set and case.ongoing else [incident.severity]
+        incident.severity = max(peak + [f.severity for f in findings], key=SEVERITIES.index)
         if case.episodes:
             incident.title = _title(findings)
         stale = self.newest_row if findings[0].kind == "freshness" else None
@@ -99,17 +101,28 @@ class Follower:
         unjudged = case.incident and (unknown & held or (self.partial and keys - evaluated.keys()))
         if not case.ongoing and not unjudged:
             incident.state, incident.resolved_at = "resolved", self.now
-            checked = {key._replace(segment=None) for key in evaluated}
-            watches = {key.watch for key in checked}
-            gone = all(
-                (key.watch and key.watch not in watches)
-                or (key.kind == "rule" and key._replace(segment=None) not in checked)
-                for key in keys
-            )
+            gone = _unwatched(keys, evaluated)
             noted = all(f.metric == ADDED or (f.expected == 0 and f.segment) for f in findings)
             incident.resolution = NOTED if noted else UNWATCHED if gone else RECOVERED
             incident.historical = not case.incident and findings[0].watch in self.first_watches
         return incident
+
+
+def _unwatched(keys: set[FindingKey], evaluated: Iterable[FindingKey]) -> bool:
+    """Whether the checks behind all of these were taken out of the settings."""
+    checked = {key._replace(segment=None) for key in evaluated}
+    watches, columns = {key.watch for key in checked}, {key.column for key in checked}
+
+    def is_gone(key: FindingKey) -> bool:
+        if key.watch and key.watch not in watches:
+            return True
+        if key.kind == "column":
+            return stem(key.metric) in METRICS and key.column not in columns
+        return (
+            key.kind in ("rule", "metric", "segment") and key._replace(segment=None) not in checked
+        )
+
+    return all(map(is_gone, keys))
 
 
 def _merge_by_cause(cases: list[Case]) -> list[Case]:

@@ -10,10 +10,8 @@ from typing import NamedTuple
 from tidegauge.config.project import matches
 from tidegauge.config.values import seconds_in
 from tidegauge.errors import TidegaugeError
-from tidegauge.results import SEVERITIES, Finding, Incident, Run, TableResult
+from tidegauge.results import BUILD, SEVERITIES, Finding, Incident, Run, TableResult
 
-BUILD = "dbt_run"
-"""The metric of a model that failed to build."""
 ROWS = ""
 """In place of a column's name: which rows there are."""
 

@@ -40,6 +40,9 @@ def listing(url: str, options: dict[str, Any]) -> tuple[Any, str, dict[str, str]
         # A cached listing would hide new files from a long-running process.
         filesystem, path = fsspec.core.url_to_fs(url, skip_instance_cache=True, **options)
         found = filesystem.glob(path, detail=True) if "*" in path else {}
+        # On one file, adlfs's `find` gives no details.
+        if not found and filesystem.isfile(path):
+            found = {path: filesystem.info(path)}
         found = found or filesystem.find(path, detail=True)
     files = {name: info for name, info in found.items() if info["type"] == "file"}
     return (

@@ -25,8 +25,15 @@ _DEEDS = {
 
 
 def listing(incidents: Sequence[Incident], verdicts: Mapping[int, str] | None = None) -> list[str]:
+    mixed = len({incident.environment for incident in incidents}) > 1
     rows = [
-        (f"#{i.id}", i.severity, i.table, _span(i), f"{i.title}{_standing(i, verdicts or {})}")
+        (
+            f"#{i.id}",
+            i.severity,
+            i.table + f" ({i.environment})" * mixed,
+            _span(i),
+            f"{i.title}{_standing(i, verdicts or {})}",
+        )
         for i in incidents
     ]
     widths = [min(max(map(len, column)), 40) for column in zip(*rows, strict=True)]

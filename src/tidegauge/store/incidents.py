@@ -14,6 +14,7 @@ _PLAIN = (
     *_OF_RUNS,
     *_OF_LINEAGE,
     "id",
+    "environment",
     "opened_at",
     "historical",
     "acknowledged_at",
@@ -25,7 +26,7 @@ def load_incidents(
     connection: Connection, *where: ColumnElement[bool], limit: int | None = None
 ) -> list[Incident]:
     """Newest first. The conditions may speak of `incidents` and `tables`."""
-    query = select(incidents, tables.c.name).join(tables).where(*where)
+    query = select(incidents, *tables.c["name", "environment"]).join(tables).where(*where)
     return [
         Incident(
             table=row["name"],
