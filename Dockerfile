@@ -1,4 +1,4 @@
-FROM python:3.11-slim-bookworm AS build
+FROM python:3.14-slim-bookworm AS build
 # For other engines and buckets: --build-arg EXTRAS=postgres,snowflake,s3
 ARG EXTRAS=postgres
 WORKDIR /source
@@ -6,7 +6,7 @@ COPY pyproject.toml README.md LICENSE ./
 COPY src src
 RUN python -m venv /opt/tidegauge && /opt/tidegauge/bin/pip install --no-cache-dir ".[${EXTRAS}]"
 
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 RUN useradd --create-home --uid 1000 tidegauge && install -d -o tidegauge -g tidegauge /project
 COPY --from=build /opt/tidegauge /opt/tidegauge
 ENV PATH=/opt/tidegauge/bin:$PATH PYTHONUNBUFFERED=1

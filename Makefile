@@ -1,6 +1,6 @@
-# Needs only Python 3.11+ and make. uv does the rest, and is installed here if it is missing.
+# Needs only Python and make. uv does the rest, and is installed here if it is missing.
 PYTHON ?= python3
-UV := $(shell command -v uv 2>/dev/null || echo .tools/uv/bin/uv)
+UV := $(shell uv --version >/dev/null 2>&1 && command -v uv || echo .tools/uv/bin/uv)
 FULL := --all-extras --all-groups
 SUDO := $(shell [ "$$(id -u)" = 0 ] || echo sudo)
 

@@ -32,7 +32,7 @@ import sys, time, numpy as np
 from detectkit.detectors.statistical import mad, zscore
 name, series, length, unit = sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), sys.argv[4]
 detector = (vars(mad) | vars(zscore))[name]()
-times = (np.datetime64("2024-01-01", unit) + np.arange(length)).astype("datetime64[ms]")
+times = np.datetime64("2024-01-01", "ms") + np.arange(length).astype(f"m8[{unit}]")
 values = np.random.default_rng(0).poisson(1000, (series, length)).astype(float)
 started = time.process_time()
 for one in values:
@@ -48,7 +48,7 @@ def ours(series, length, unit, method):
     from tidegauge import detect
 
     random = np.random.default_rng(0)
-    times = np.datetime64("2024-01-01", unit) + np.arange(length)
+    times = np.datetime64("2024-01-01", unit) + np.arange(length).astype(f"m8[{unit}]")
     week = np.where(np.is_busday(times.astype("datetime64[D]")), 1, 0.6)
     values = random.poisson(random.uniform(100, 10_000, (series, 1)) * week)
     values[random.random(values.shape) < 0.005] //= 2

@@ -28,7 +28,7 @@ def steady_table(seed):
         return pl.Series(random.random(size) < share)
 
     return pl.select(
-        created_at=pl.Series(np.datetime64(END, "ms") + np.sort(seconds) * 1000),
+        created_at=pl.Series(np.datetime64(END, "ms") + np.sort(seconds).astype("timedelta64[s]")),
         id=pl.int_range(size),
         customer_id=pl.Series(random.zipf(1.3, size) % 50_000),
         amount=pl.Series(random.lognormal(3, random.uniform(0.3, 1.5), size).round(2)),

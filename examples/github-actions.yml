@@ -15,10 +15,10 @@ jobs:
   orders:
     runs-on: ubuntu-latest
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
-          python-version: "3.12"
+          python-version: "3.14"
       - name: Install
         run: pip install "tidegauge[postgres] @ git+${TIDEGAUGE_GIT_URL:?Set it to the URL of tidegauge}"
         env:

@@ -12,8 +12,8 @@ jobs:
   ci:
     runs-on: ubuntu-latest
     # Debian has the database servers and Chromium as ordinary packages.
-    container: python:3.11-bookworm
+    container: python:3.14-bookworm
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
       - run: .ci/run

@@ -67,7 +67,7 @@ class Setup:
     config: Config
     tables: Sequence[str] = ()
     frame: Any = None
-    project: "Project | None" = None
+    project: Project | None = None
     """The dbt project, if the target is one."""
     config_file: Path | None = None
     """The file that names the sources, if one does."""
@@ -78,9 +78,7 @@ class Setup:
         return store_location(self.config, None if choice is True else choice)
 
     @contextmanager
-    def store(
-        self, choice: StoreChoice = None, *, dry_run: bool = False
-    ) -> Iterator["Store | None"]:
+    def store(self, choice: StoreChoice = None, *, dry_run: bool = False) -> Iterator[Store | None]:
         if (location := self.store_location(choice)) is None:
             yield None
             return
@@ -94,13 +92,13 @@ class Setup:
 
     def run(
         self,
-        store: "Store | None",
+        store: Store | None,
         *,
         as_of: datetime | date | str | None = None,
         dry_run: bool = False,
         recompute: bool = False,
         progress: Callable[[int, int, str], None] | None = None,
-        narrow: "Callable[[list[Job]], list[Job]] | None" = None,
+        narrow: Callable[[list[Job]], list[Job]] | None = None,
     ) -> Run:
         """A table that cannot be checked is an error in the result."""
         # Commands that only read the store do without the pipeline's imports.
@@ -127,7 +125,7 @@ class Setup:
             prune_after(store, run, self.config.retention)
         return run
 
-    def write_report(self, run: Run, store: "Store | None", file: Path) -> None:
+    def write_report(self, run: Run, store: Store | None, file: Path) -> None:
         """That of a dbt project also has its history from the store."""
         from tidegauge.render.dbt import sections
         from tidegauge.render.html import write_report
@@ -202,7 +200,7 @@ def store_location(config: Config | None = None, given: str | PathLike[str] | No
     return named if "://" in named else str(config.folder / Path(named).expanduser())
 
 
-def open_store(given: str | PathLike[str] | None = None, config: ConfigChoice = None) -> "Store":
+def open_store(given: str | PathLike[str] | None = None, config: ConfigChoice = None) -> Store:
     """An existing store, for commands that only look at it or change incidents."""
     from tidegauge.store import Store
 
@@ -210,7 +208,7 @@ def open_store(given: str | PathLike[str] | None = None, config: ConfigChoice = 
     return Store(store_location(loaded, given), create=False)
 
 
-def configured_environment(store: "Store", file: Path | None) -> str | None:
+def configured_environment(store: Store, file: Path | None) -> str | None:
     """The one that this config sets, for commands that only work on the store."""
     from tidegauge.store.browse import environments
 

@@ -74,7 +74,7 @@ def column_names(frame: Any) -> list[str]:
 
 def to_polars(
     frame: Any, columns: Sequence[str] | None = None, *, nan_to_null: bool = True
-) -> "pl.DataFrame":
+) -> pl.DataFrame:
     """The columns, or all of them, in memory. `nan_to_null` applies to pandas alone."""
     import polars as pl
 
@@ -99,9 +99,7 @@ def to_polars(
     return selected
 
 
-def with_columns(
-    original: Any, new_columns: "pl.DataFrame", keep: "pl.Series | None" = None
-) -> Any:
+def with_columns(original: Any, new_columns: pl.DataFrame, keep: pl.Series | None = None) -> Any:
     """A copy with columns added or replaced, row for row; with `keep`, only the rows it marks.
 
     A replaced column keeps its native type if it has the type that `to_polars` gave it.
@@ -137,7 +135,7 @@ def with_cells(frame: Any, name: str, rows: Any, values: Any) -> Any:
     return result
 
 
-def like(original: Any, frame: "pl.DataFrame") -> Any:
+def like(original: Any, frame: pl.DataFrame) -> Any:
     """A new frame, with rows of its own, as the same kind as `original`."""
     match kind_of(original):
         case "pandas":
@@ -151,7 +149,7 @@ def like(original: Any, frame: "pl.DataFrame") -> Any:
     return frame
 
 
-def _from_pandas(frame: Any, name: str, nan_to_null: bool = True) -> "pl.Series":
+def _from_pandas(frame: Any, name: str, nan_to_null: bool = True) -> pl.Series:
     import polars as pl
 
     labels = {str(label): label for label in frame.columns}
@@ -164,13 +162,13 @@ def _from_pandas(frame: Any, name: str, nan_to_null: bool = True) -> "pl.Series"
         return pl.Series(name, column.to_numpy(), nan_to_null=nan_to_null)  # Without a copy.
     try:
         return pl.Series(name, column, nan_to_null=nan_to_null)
-    except (ImportError, TypeError, ValueError):
+    except ImportError, TypeError, ValueError:
         # Without pyarrow, or with mixed objects, the values go one by one.
         values = column.astype(object).where(column.notna(), None).tolist()
         return pl.Series(name, values, strict=False)
 
 
-def _to_pandas(column: "pl.Series", dtype: Any = None) -> Any:
+def _to_pandas(column: pl.Series, dtype: Any = None) -> Any:
     import numpy as np
 
     pandas = sys.modules["pandas"]
@@ -195,7 +193,7 @@ def _to_pandas(column: "pl.Series", dtype: Any = None) -> Any:
     return values if dtype is None else pandas.Series(values, copy=False).astype(dtype).array
 
 
-def _mask(flags: "pl.Series") -> Any:
+def _mask(flags: pl.Series) -> Any:
     """Marks the few that differ, since polars unpacks booleans one by one."""
     import numpy as np
 
@@ -205,7 +203,7 @@ def _mask(flags: "pl.Series") -> Any:
     return mask
 
 
-def _pandas_with(original: Any, new_columns: "pl.DataFrame") -> Any:
+def _pandas_with(original: Any, new_columns: pl.DataFrame) -> Any:
     pandas = sys.modules["pandas"]
     # Before pandas 3 a shallow copy shares later edits with the original.
     result = original.copy(deep=int(pandas.__version__.partition(".")[0]) < 3)
@@ -222,7 +220,7 @@ def _pandas_with(original: Any, new_columns: "pl.DataFrame") -> Any:
     return result
 
 
-def _pandas_rows(frame: Any, keep: "pl.Series") -> Any:
+def _pandas_rows(frame: Any, keep: pl.Series) -> Any:
     """As `frame[keep]`, which gathers row by row and on one core."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -249,7 +247,7 @@ def _pandas_rows(frame: Any, keep: "pl.Series") -> Any:
     return result
 
 
-def _arrow_with(table: Any, new_columns: "pl.DataFrame") -> Any:
+def _arrow_with(table: Any, new_columns: pl.DataFrame) -> Any:
     for column in new_columns:
         values = column.rechunk().to_arrow()
         if column.name not in table.schema.names:

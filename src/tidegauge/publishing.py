@@ -151,7 +151,8 @@ def _points(series: pl.DataFrame, rows: list[sa.Row[Any]]) -> pl.DataFrame:
         **dict(zip(("value", *_BANDS), measured, strict=True)),
     }
     typed = (pl.col(name).cast(dtype) for name, dtype in _POINT.items())
-    return series[which].hstack(pl.DataFrame(points, nan_to_null=True).select(typed))
+    repeated: pl.DataFrame = series[which]
+    return repeated.hstack(pl.DataFrame(points, nan_to_null=True).select(typed))
 
 
 def _elementary(store: Store, environment: str | None) -> dict[str, Frames]:

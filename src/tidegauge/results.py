@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from datetime import datetime
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, cast, get_args
 
 from tidegauge import wording
 from tidegauge.errors import CheckFailedError, TidegaugeError
@@ -31,7 +31,6 @@ BUILD = "dbt_run"
 RECOVERED, NOTED, UNWATCHED = "recovered", "noted", "no longer checked"
 """How an incident ends by itself."""
 FORMAT = 1
-T = TypeVar("T")
 
 
 class Segment(NamedTuple):
@@ -301,7 +300,7 @@ def _shown(kind: Any) -> list[str]:
     return [f.name for f in fields(kind) if f.metadata.get("json", True)]
 
 
-def revived(kind: type[T], values: dict[str, Any]) -> T:
+def revived[T](kind: type[T], values: dict[str, Any]) -> T:
     """The inverse of `plain`, for a finding or a table's result."""
     readers: dict[str, Callable[[Any], Any]] = {
         "segment": lambda value: Segment(**value),

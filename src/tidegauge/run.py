@@ -50,7 +50,7 @@ class Request:
         return not (self.dry_run or self.replay)
 
 
-def run_checks(config: Config, store: "Store | None", request: Request) -> Run:
+def run_checks(config: Config, store: Store | None, request: Request) -> Run:
     now = time.time()
     as_of = (
         now
@@ -98,7 +98,7 @@ def run_checks(config: Config, store: "Store | None", request: Request) -> Run:
     return run
 
 
-def _jobs(config: Config, store: "Store | None", request: Request, stack: ExitStack) -> list[Job]:
+def _jobs(config: Config, store: Store | None, request: Request, stack: ExitStack) -> list[Job]:
     if request.frame is not None:
         return [frame_job(config, request.frame, next(iter(request.tables), "frame"), stack)]
 
@@ -116,7 +116,7 @@ def _jobs(config: Config, store: "Store | None", request: Request, stack: ExitSt
     return jobs + [Job(name, "", config.settings_for(name), jobs[0].engine) for name in others]
 
 
-def _settle(store: "Store | None", request: Request, run: Run, selected: list[Job]) -> None:
+def _settle(store: Store | None, request: Request, run: Run, selected: list[Job]) -> None:
     """Only a run that could list all of its tables knows which ones have left."""
     if store and request.records and not request.tables and request.frame is None:
         from tidegauge.store.roster import settle
@@ -127,7 +127,7 @@ def _settle(store: "Store | None", request: Request, run: Run, selected: list[Jo
 
 
 def _check_table(
-    config: Config, store: "Store | None", request: Request, run: Run, now: float, job: Job
+    config: Config, store: Store | None, request: Request, run: Run, now: float, job: Job
 ) -> TableResult:
     key = config.environment, job.engine.identity if job.engine else "", job.name
     outside = request.outside.get(job.name, Outcome())

@@ -192,7 +192,7 @@ def validate(
         for rule, expectation in zip(rules, loaded.expectations, strict=True):
             asked = _SAMPLES_BY_FORMAT.get(_result_format(expectation), 0)
             rule.samples = asked if options.samples is None else options.samples
-        results = list(map(Checked, loaded.expectations, run_rules(subject, rules)))
+        results = list(map(Checked, loaded.expectations, run_rules(subject, rules), strict=True))
     notes = [*described.notes, *described.bad_values.values()]
     return Validation(loaded.name, described.name, results, dict(parameters or {}), notes)
 

@@ -17,10 +17,11 @@ from tests.detector.helpers import (
 from tidegauge import TidegaugeError
 from tidegauge.config.detection import Event, Period
 from tidegauge.detector import holiday_mask, period_mask
+from tidegauge.detector.calendar import A_DAY, A_MONTH
 
 
 def days(first, last):
-    return np.arange(first, np.datetime64(last) + 1, dtype="datetime64[D]")
+    return np.arange(first, np.datetime64(last) + A_DAY, dtype="datetime64[D]")
 
 
 def named(times, found):
@@ -62,7 +63,7 @@ def test_counts_follow_a_bucket_s_real_length():
 @pytest.mark.parametrize("shift", [1, 0], ids=["end", "start"])
 def test_the_edge_of_the_month(first, shift):
     times = days(first, "2025-06-01")[: -shift or None]
-    edge = (times + shift) == (times + shift).astype("datetime64[M]")
+    edge = (times + shift * A_DAY) == (times + shift * A_DAY).astype("datetime64[M]")
     values = noisy(len(times)) * np.where(edge, 5, 1)
     assert not verdicts(values, times).anomaly[np.flatnonzero(edge)[0] + 1 :].any()
 
@@ -74,7 +75,7 @@ def test_the_edge_of_the_month(first, shift):
 
 def test_the_last_working_day_of_the_month():
     times = days("2024-04-01", "2025-06-10")
-    ends = (times.astype("datetime64[M]") + 1).astype("datetime64[D]") - 1
+    ends = (times.astype("datetime64[M]") + A_MONTH).astype("datetime64[D]") - A_DAY
     closing = times == np.busday_offset(ends, 0, "backward")
     values = noisy(len(times)) * np.where(closing, 5, 1) * ~is_weekend(times)
     assert not verdicts(values, times).anomaly[70:].any()
@@ -88,7 +89,7 @@ def test_pay_day():
 
 def test_month_end_by_the_hour():
     times = starts(24 * 150, HOUR, "2025-01-06")
-    dates = times.astype("datetime64[D]") + 1
+    dates = times.astype("datetime64[D]") + A_DAY
     values = noisy(len(times)) * np.where(dates == dates.astype("datetime64[M]"), 5, 1)
     assert not verdicts(values, times, step=HOUR).anomaly[24 * 60 :].any()
 

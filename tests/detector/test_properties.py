@@ -23,7 +23,9 @@ def case(spacing, seed):
     if seed % 3 == 1:
         times = times[random.random(length) < 0.6]
     elif seed % 3 == 2:
-        times = times[0] + np.cumsum(random.uniform(0.2, 1.6, length) * step).astype(int)
+        times = times[0] + np.cumsum(random.uniform(0.2, 1.6, length) * step).astype(
+            "timedelta64[s]"
+        )
     shape = len(UNITS), len(times)
     values = random.lognormal(0, 0.04, shape) * np.where(is_weekend(times), 0.5, 1)
     values *= np.exp(np.cumsum(random.normal(0, 0.6, shape) * (random.random(shape) < 0.01), 1))

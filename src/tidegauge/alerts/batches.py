@@ -3,14 +3,11 @@
 import hashlib
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from tidegauge.alerts.compose import Composer
 from tidegauge.alerts.message import Message
 from tidegauge.alerts.routing import Destination
 from tidegauge.store.outbox import Entry, Topic
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -19,7 +16,7 @@ class Batch:
     entries: list[Entry]
 
     @classmethod
-    def of(cls, entries: list[Entry]) -> "Batch":
+    def of(cls, entries: list[Entry]) -> Batch:
         """The same entries get the same id, even where a kill lost the record of their try."""
         ids = "".join(entry.id for entry in entries)
         return cls(hashlib.sha256(ids.encode()).hexdigest()[:32], entries)
@@ -77,7 +74,7 @@ def _latest(story: list[Message]) -> Message:
     return replace(last, event="opened", label=last.severity.capitalize())
 
 
-def _grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def _grouped[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups: dict[Hashable, list[T]] = {}
     for item in items:
         groups.setdefault(key(item), []).append(item)

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import partial
-from typing import TypeVar
 
 from tidegauge.alerts.compose import Composer
 from tidegauge.alerts.delivery import Courier
@@ -19,8 +18,6 @@ from tidegauge.config.project import Config
 from tidegauge.results import Run, TableResult
 from tidegauge.store import Store
 from tidegauge.store.outbox import Outbox
-
-T = TypeVar("T")
 
 
 @dataclass
@@ -94,6 +91,6 @@ class Dispatcher:
         return _at_once(partial(send_sample, composer), self.router.destinations.values())
 
 
-def _at_once(work: Callable[[T], list[Delivery]], jobs: Collection[T]) -> list[Delivery]:
+def _at_once[T](work: Callable[[T], list[Delivery]], jobs: Collection[T]) -> list[Delivery]:
     with ThreadPoolExecutor(16) as pool:
         return [delivery for deliveries in pool.map(work, jobs) for delivery in deliveries]

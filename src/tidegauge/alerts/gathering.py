@@ -90,5 +90,5 @@ class Charts:
             )
         try:
             return png(series_spec(found[0])) if found else None
-        except (ValueError, RuntimeError):  # The alert matters more than its picture.
+        except ValueError, RuntimeError:  # The alert matters more than its picture.
             return None

@@ -13,7 +13,7 @@ class Heartbeat:
     url: str = field(repr=False)
 
     @classmethod
-    def of(cls, given: str | None) -> "Heartbeat | None":
+    def of(cls, given: str | None) -> Heartbeat | None:
         keep_secret(given)
         try:
             return None if given is None else cls(web_address(given))

@@ -72,7 +72,7 @@ def field(response: httpx.Response, *path: str) -> Any:
         value = response.json()
         for key in path:
             value = value[key]
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise DeliveryError("the answer did not come from its API. Check the address.") from None
     return value
 

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 import orjson
 
 from tidegauge import wording
 from tidegauge.results import SEVERITIES, Severity
 
-T = TypeVar("T")
 Event = Literal["opened", "worse", "reminder", "resolved", "passed", "digest", "report"]
 
 LONGEST_TEXT = 500
@@ -73,7 +72,7 @@ class Message:
             yield self.shortened(lines, length)
         yield replace(self.shortened(0, 40), links={}, mentions=[])
 
-    def fitted(self, build: Callable[[Self], T], limit: int) -> T:
+    def fitted[T](self, build: Callable[[Self], T], limit: int) -> T:
         """The fullest body from `build` that takes at most `limit` bytes as JSON."""
         for message in self.ever_shorter():
             body = build(message)

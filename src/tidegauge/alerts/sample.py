@@ -46,7 +46,7 @@ def _message(composer: Composer, event: Event) -> Message:
 @cache
 def _chart(now: datetime) -> bytes:
     back = np.arange(28)[::-1]
-    days = (np.datetime64(now.date()) - back).astype("datetime64[s]")
+    days = (np.datetime64(now.date()) - back.astype("timedelta64[D]")).astype("datetime64[s]")
     values = np.where(back, EXPECTED + 30 * np.sin(back), OBSERVED)
     expected, lower, upper = (np.full(len(back), float(n)) for n in (EXPECTED, LOWER, UPPER))
     key, lines = SeriesKey(None, "row_count"), (values, expected, lower, upper)

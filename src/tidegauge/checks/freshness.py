@@ -87,7 +87,7 @@ def _check(scopes: Scopes, main: Measured, entry: Checks) -> Outcome:
             due = _due(arrivals, grid, settings.holidays)
         else:
             # Too early for a rhythm, but not for a silence far longer than the table's life.
-            due = newest + max(_PATIENCE_DAYS, 2 * np.diff(days).max(initial=0)) * DAY
+            due = newest + max(_PATIENCE_DAYS, 2 * int(np.diff(days).max(initial=0))) * DAY
             result.status = "learning"
             result.reason = (
                 f"has {wording.count(len(days), 'day')} of the {settings.min_history} that it needs"

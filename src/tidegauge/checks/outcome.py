@@ -22,7 +22,7 @@ class Episode:
     news: bool
     """An earlier run has not seen all of it."""
     harmful: bool = False
-    trace: "NDArray[np.float64] | None" = None
+    trace: NDArray[np.float64] | None = None
     """The series' ordinary errors, which tell whether two series move together."""
 
 
@@ -39,7 +39,7 @@ class Outcome:
     learned: bool = False
     """Whether anything was judged against history."""
 
-    def __iadd__(self, other: "Outcome") -> Self:
+    def __iadd__(self, other: Outcome) -> Self:
         self.findings += other.findings
         self.evaluations += other.evaluations
         self.series += other.series

@@ -141,7 +141,7 @@ class _Report:
             self.outcome.findings += [findings[at] for at in now]
             yield Episode(
                 list(findings.values()),
-                follows=int(buckets.starts[max(0, flagged[0] - 1)]),
+                follows=int(buckets.starts[max(0, int(flagged[0]) - 1)]),
                 ongoing=bool(
                     run == runs[-1] or (current[flagged[-1]] and line.monitor.judging.lookback)
                 ),

@@ -46,7 +46,7 @@ def mark_new_and_vanished(judge: Judge, lines: list[Line]) -> None:
                 expected = usual if line.monitor.metric is VALUE_SHARE else usual * rows[at]
                 _mark(
                     line,
-                    filled[at],
+                    int(filled[at]),
                     "vanished",
                     line.expected[filled[at]]
                     if line.expected[filled[at]] > expected / 2

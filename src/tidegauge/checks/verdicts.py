@@ -247,6 +247,6 @@ def _is_worth_judging(line: Line) -> bool:
     if line.monitor.metric is not VALUE_SHARE:
         return True
     known = line.values[np.isfinite(line.values)]
-    return bool(line.key.segment and line.key.segment.value is not None) and (
+    return bool(line.key.segment and line.key.segment.value is not None) and bool(
         len(known) > 0 and known.mean() >= _WORTH_JUDGING
     )

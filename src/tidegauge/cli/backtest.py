@@ -82,7 +82,7 @@ def _setting(text: str) -> tuple[str, Any]:
     return key.strip().replace("-", "_"), parse_yaml(value, Path("--try"))[0]
 
 
-def _text(result: "Backtest") -> str:
+def _text(result: Backtest) -> str:
     from tidegauge.render import story
 
     replayed, paired = result.incidents, result.proposed is not None
@@ -99,7 +99,9 @@ def _text(result: "Backtest") -> str:
             )
         )
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] + [""] * bool(rows)
+    lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows] + [
+        ""
+    ] * bool(rows)
     total = (
         f"{wording.count(sum(bool(one.current) for one in replayed), 'incident')} would have opened"
     )

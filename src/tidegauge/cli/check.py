@@ -47,7 +47,7 @@ def check(
     return run.exit_code(fail_on)
 
 
-def show(run: "Run", flags: RunFlags, setup: "Setup", store: "Store | None") -> None:
+def show(run: Run, flags: RunFlags, setup: Setup, store: Store | None) -> None:
     """Prints a run and writes its report. A lone table that could not be read is a plain error."""
     lone_error = (
         run.tables[0].error if len(run.tables) == 1 and not run.tables[0].evaluations else None

@@ -29,7 +29,7 @@ class FileFlags:
     text_columns: Annotated[list[str] | None, Parameter(negative=())] = None
     """A column that stays text whatever it looks like. Repeatable; takes `*`."""
 
-    def options(self) -> "FileOptions":
+    def options(self) -> FileOptions:
         """Only the flags that were given are set, so the config keeps the rest."""
         from pydantic import ValidationError
 

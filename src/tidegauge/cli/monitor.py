@@ -147,7 +147,7 @@ def monitor(
     return result.exit_code(fail_on)
 
 
-def _print(result: "Monitored", flags: RunFlags) -> None:
+def _print(result: Monitored, flags: RunFlags) -> None:
     """Standard output is left to JSON and the like, and to a dry run's SQL."""
     from tidegauge.render.terminal import Screen
 
@@ -169,7 +169,7 @@ def _print(result: "Monitored", flags: RunFlags) -> None:
     errors.lines(result.notes + beat, "", indent=0)
 
 
-def describe(delivery: "Delivery") -> list[str]:
+def describe(delivery: Delivery) -> list[str]:
     verb = {"sent": "Sent to", "due": "Would send to", "failed": "Could not send to"}
     title = f"{verb[delivery.status]} {delivery.destination}: {delivery.message.title}"
     return [title, f"  {delivery.detail}"] if delivery.detail else [title]

@@ -70,14 +70,14 @@ class Settings:
     environment: str | None = None
     """Environments never share history or alerts."""
 
-    def given(self, file: FileFlags | None, dbt: "DbtFlags | None") -> dict[str, Any]:
+    def given(self, file: FileFlags | None, dbt: DbtFlags | None) -> dict[str, Any]:
         """As arguments of the Python API."""
         given: dict[str, Any] = asdict(self) | asdict(dbt or DbtFlags())
         if file and (options := file.options()).model_fields_set:
             given["file"] = options
         return {key: value for key, value in given.items() if value is not None}
 
-    def setup(self, target: str | None, file: FileFlags | None, dbt: "DbtFlags | None") -> "Setup":
+    def setup(self, target: str | None, file: FileFlags | None, dbt: DbtFlags | None) -> Setup:
         from tidegauge.api import configure
         from tidegauge.config.load import find_config
 

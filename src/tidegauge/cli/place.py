@@ -27,12 +27,12 @@ class Place:
     format: Literal["text", "json"] = "text"
     """What to print."""
 
-    def open(self) -> "Store":
+    def open(self) -> Store:
         from tidegauge.api import open_store
 
         return open_store(self.store, self.config)
 
-    def environment_in(self, store: "Store") -> str | None:
+    def environment_in(self, store: Store) -> str | None:
         """The one given, or else the config's."""
         from tidegauge.api import configured_environment
 

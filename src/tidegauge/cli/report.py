@@ -47,7 +47,7 @@ class ReportFlags:
 
         return self.config or find_config(self.project_dir or Path())
 
-    def open(self) -> "Store":
+    def open(self) -> Store:
         from tidegauge.api import DEFAULT_STORE, open_store
 
         if self.store:
@@ -56,7 +56,7 @@ class ReportFlags:
             return open_store(config=file)
         return open_store((self.project_dir or Path()) / DEFAULT_STORE)
 
-    def contents(self, store: "Store") -> dict[str, Any]:
+    def contents(self, store: Store) -> dict[str, Any]:
         """As arguments of `stored_report`."""
         from tidegauge.api import configured_environment
 

@@ -137,7 +137,7 @@ def prune(*, keep: str | None = None, dry_run: Switch = False, flags: Place | No
     flags.print(dict(deleted), [f"{verb} {counts or 'nothing'} from before {before:%Y-%m-%d}."])
 
 
-def _describe(summary: "Summary") -> list[str]:
+def _describe(summary: Summary) -> list[str]:
     span = (
         summary.first_run and f", from {summary.first_run:%Y-%m-%d} to {summary.last_run:%Y-%m-%d}"
     )

@@ -80,7 +80,7 @@ def _value(text: str) -> Any:
         return text
 
 
-def _print(result: "Validation") -> None:
+def _print(result: Validation) -> None:
     from tidegauge.render.terminal import Screen
 
     screen = Screen(sys.stdout)

@@ -53,13 +53,13 @@ class ConfigText:
             return {str(name): {} for name in tables}
         return {name: entry or {} for name, entry in tables.items()}
 
-    def with_entry(self, table: str, changes: Mapping[str, Any]) -> "ConfigText":
+    def with_entry(self, table: str, changes: Mapping[str, Any]) -> ConfigText:
         """Sets these keys of a table, adding it if need be. None removes a key."""
         if "${" in repr((table, changes)):
             raise TidegaugeError(f"Variables can only be added by editing {self.file.name} itself.")
         return self._edited(table, changes)
 
-    def without_entry(self, table: str) -> "ConfigText":
+    def without_entry(self, table: str) -> ConfigText:
         if table not in self.entries:
             raise TidegaugeError(f'{self.file.name} has no entry "{table}" under `tables`.')
         if len(self.entries) == 1 and table != "*":
@@ -82,7 +82,7 @@ class ConfigText:
             draft.write_bytes(self.text.encode())
             self.read(self.file).require(over)
 
-    def _edited(self, table: str, changes: Mapping[str, Any] | None) -> "ConfigText":
+    def _edited(self, table: str, changes: Mapping[str, Any] | None) -> ConfigText:
         self.config  # noqa: B018 - a file that is already wrong is reported as it stands
         original = self.text.replace("\r\n", "\n").removesuffix("\n") + "\n"
         try:

@@ -42,6 +42,6 @@ class FileOptions(Model):
     def _encoding(cls, value: str | None) -> str | None:
         try:
             "a".encode(value or "utf-8")
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise ValueError(f'"{value}" is not a text encoding. Try utf-8 or cp1252') from None
         return value

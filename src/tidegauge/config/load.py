@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, ValidationError, create_model
 
@@ -16,17 +16,15 @@ from tidegauge.config.table import TableSettings
 from tidegauge.config.variables import expand
 from tidegauge.errors import TidegaugeError, suggest
 
-M = TypeVar("M", bound=BaseModel)
-
 CONFIG_NAMES = ("tidegauge.yml", "tidegauge.yaml")
 
 
-def validated(model: type[M], values: dict[str, Any]) -> M:
+def validated[M: BaseModel](model: type[M], values: dict[str, Any]) -> M:
     """Flags or Python arguments as a model. None means not given."""
     return _built(model, {k: v for k, v in values.items() if v is not None})
 
 
-def _built(model: type[M], values: Any, places: Places | None = None) -> M:
+def _built[M: BaseModel](model: type[M], values: Any, places: Places | None = None) -> M:
     try:
         return model.model_validate(values)
     except ValidationError as error:

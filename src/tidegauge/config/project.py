@@ -3,7 +3,7 @@
 from fnmatch import fnmatchcase
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, Field, PrivateAttr
 
@@ -12,8 +12,6 @@ from tidegauge.config.detection import Event
 from tidegauge.config.sources import Source
 from tidegauge.config.table import TableSettings
 from tidegauge.config.values import Duration
-
-M = TypeVar("M", bound=BaseModel)
 
 
 def _source(value: Any) -> Any:
@@ -114,7 +112,7 @@ def matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern) or fnmatchcase(name, f"*.{pattern}")
 
 
-def merged(base: M, over: BaseModel) -> M:
+def merged[M: BaseModel](base: M, over: BaseModel) -> M:
     """`base` with whatever `over` sets. Maps and nested settings merge key by key."""
 
     def merge(old: Any, new: Any) -> Any:

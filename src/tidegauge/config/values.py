@@ -9,8 +9,6 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from tidegauge.errors import suggest
 
-T = TypeVar("T")
-
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800, "mo": 2592000, "y": 31536000}
 _LENGTH = re.compile(
     r"(\d{1,9}(?:\.\d+)?)\s*(?:(mo)(?:nths?)?|(s)(?:ec(?:ond)?s?)?|(m)(?:in(?:ute)?s?)?"
@@ -95,7 +93,7 @@ def _check_score(value: float) -> float:
 def _check_zone(name: str) -> str:
     try:
         return ZoneInfo(name).key
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         hint = suggest(name, sorted(available_timezones()), limit=3)
         raise ValueError(f'"{name}" is not an IANA time zone. {hint}') from None
 
@@ -118,5 +116,7 @@ Where = Annotated[
 ]
 """A SQL condition. YAML reads the `true` that lifts a filter as a boolean."""
 Zone = Annotated[str, AfterValidator(_check_zone)]
+# Not a `type` statement, which pydantic would publish as a schema of its own.
+T = TypeVar("T")
 OneOrMany = Annotated[list[T], BeforeValidator(listed)]
 Names = Annotated[list[str], BeforeValidator(listed, json_schema_input_type=list[str] | str)]

@@ -16,7 +16,7 @@ def is_project(path: Path | str) -> bool:
     path = Path(path)
     try:
         return (path if path.name == PROJECT_FILE else path.expanduser() / PROJECT_FILE).is_file()
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return False
 
 
@@ -28,8 +28,8 @@ def load_project(
     target: str | None = None,
     profiles_dir: Path | str | None = None,
     target_path: Path | str | None = None,
-    base: "Config | None" = None,
-) -> "Project":
+    base: Config | None = None,
+) -> Project:
     """Reads the project and its artifacts. `base` wins over what the project says."""
     from tidegauge.dbt.folder import Folder
     from tidegauge.dbt.project import Project

@@ -81,6 +81,6 @@ def as_number(value: Any, name: str) -> float:
     try:
         if math.isfinite(number := float(value)):
             return number
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise TidegaugeError(f'`{name}` must be a number, not "{value}".')

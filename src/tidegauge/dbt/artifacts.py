@@ -31,7 +31,7 @@ def invocation_of(artifact: dict[str, Any] | None, file: str) -> Invocation | No
         key, at = str(metadata["invocation_id"]), _seconds(metadata["generated_at"])
         full = bool(arguments.get("full_refresh"))
         results = [_result(raw, key, at, full) for raw in artifact["results"]]
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise TidegaugeError(
             f"{file} is not as dbt writes it. Delete it, or run dbt again."
         ) from None

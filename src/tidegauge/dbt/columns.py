@@ -32,7 +32,7 @@ class ColumnLineage:
                 self._known[key] = (
                     self._reads(self.nodes[key], columns) if key in self.nodes else None
                 )
-            except (SqlglotError, TidegaugeError, LookupError, RecursionError):
+            except SqlglotError, TidegaugeError, LookupError, RecursionError:
                 self._known[key] = None
         return self._known[key]
 

@@ -57,7 +57,7 @@ class Rows(NamedTuple):
     rows: list[Row]
 
 
-def elementary_tables(store: "Store", environment: str) -> dict[str, Rows]:
+def elementary_tables(store: Store, environment: str) -> dict[str, Rows]:
     """`elementary_test_results`, `dbt_run_results` and `dbt_models`, by name."""
     assets = artifacts.catalogue(store, environment)
     results = [one for some in artifacts.history(store, environment).values() for one in some]

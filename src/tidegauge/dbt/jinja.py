@@ -40,12 +40,12 @@ def env_var(name: str, default: Any = None) -> Any:
 
 
 @lru_cache(maxsize=1024)
-def _template(text: str) -> "Template":
+def _template(text: str) -> Template:
     return _environment().from_string(text)
 
 
 @cache
-def _environment() -> "Environment":
+def _environment() -> Environment:
     from jinja2 import StrictUndefined
     from jinja2.sandbox import SandboxedEnvironment
 

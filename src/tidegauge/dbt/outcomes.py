@@ -29,7 +29,7 @@ _FRESHNESS_HOLDS = 3600
 History = dict[str, list[Result]]
 
 
-def outcomes(project: "Project", store: "Store | None", as_of: datetime) -> dict[str, Outcome]:
+def outcomes(project: Project, store: Store | None, as_of: datetime) -> dict[str, Outcome]:
     builds, latest = _history(project, store, as_of)
     feedback = feedback_in(store, project.config.environment) if store else {}
     found: dict[str, Outcome] = defaultdict(Outcome, judge_pace(project.nodes, builds, feedback))
@@ -55,7 +55,7 @@ def outcomes(project: "Project", store: "Store | None", as_of: datetime) -> dict
 
 
 def _history(
-    project: "Project", store: "Store | None", as_of: datetime
+    project: Project, store: Store | None, as_of: datetime
 ) -> tuple[History, dict[str, Result]]:
     """The recent builds of each node, and the newest result of each that says anything."""
     sources = read_artifact(
@@ -84,7 +84,7 @@ def _history(
 
 
 def _tests(
-    project: "Project", subject: str | None, latest: dict[str, Result], translation: Translation
+    project: Project, subject: str | None, latest: dict[str, Result], translation: Translation
 ) -> Outcome:
     outcome, gaps = Outcome(notes=list(translation.notes)), set()
     for gap in translation.gaps:
@@ -105,7 +105,7 @@ def _tests(
     return outcome
 
 
-def _source(project: "Project", node: Node, result: Result | None, as_of: datetime) -> Outcome:
+def _source(project: Project, node: Node, result: Result | None, as_of: datetime) -> Outcome:
     limits = freshness_limits(node)
     measured = loaded_at(node, project.target.dialect) is not None
     if result and limits and not (measured and as_of.timestamp() - result.at > _FRESHNESS_HOLDS):
@@ -117,7 +117,7 @@ def _source(project: "Project", node: Node, result: Result | None, as_of: dateti
     return Outcome(evaluations=[skipped])
 
 
-def _without_table(project: "Project", latest: dict[str, Result]) -> Outcome:
+def _without_table(project: Project, latest: dict[str, Result]) -> Outcome:
     """Hooks, tests of ephemeral models or of nothing in particular, and settings for no table."""
     manifest, outcome = project.manifest, Outcome()
     for key, reason in project.idle_entries():

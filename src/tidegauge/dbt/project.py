@@ -168,13 +168,13 @@ class Project:
             reads=ColumnLineage(self.manifest, self.target),
         )
 
-    def outside(self, store: "Store | None", as_of: datetime | None = None) -> dict[str, Outcome]:
+    def outside(self, store: Store | None, as_of: datetime | None = None) -> dict[str, Outcome]:
         """Records the artifacts, and says by table what they show."""
         from tidegauge.dbt.outcomes import outcomes
 
         return outcomes(self, store, as_of or datetime.now(UTC))
 
-    def record(self, store: "Store", run: Run) -> None:
+    def record(self, store: Store, run: Run) -> None:
         """Keeps a run's own verdicts beside dbt's test results."""
         from tidegauge.dbt.artifacts import invocation_of_run
         from tidegauge.store.artifacts import record

@@ -2,7 +2,7 @@
 
 from functools import partial, reduce
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from pydantic import BaseModel
 from sqlglot import exp
@@ -22,8 +22,6 @@ from tidegauge.dbt.translation import Translation
 from tidegauge.dbt.tuning import Settings, given
 from tidegauge.engines.sql import parse_expression
 from tidegauge.errors import TidegaugeError
-
-S = TypeVar("S", bound=TableSettings)
 
 
 def filler(manifest: Manifest, target: Target, node: Node | None = None) -> Fill:
@@ -142,7 +140,7 @@ def source_freshness(node: Node, dialect: str, notes: list[str]) -> Settings:
     return {"loaded_at": column, "freshness": freshness}
 
 
-def with_sql_filled(settings: S, folder: Path, fill: Fill) -> S:
+def with_sql_filled[S: TableSettings](settings: S, folder: Path, fill: Fill) -> S:
     """The settings with `ref()` and `source()` resolved in their SQL, also in files."""
 
     def filled(key: str, value: Any) -> Any:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from tidegauge.config.values import parse_duration
 from tidegauge.dbt import conditions
@@ -15,7 +15,6 @@ from tidegauge.errors import TidegaugeError, suggest
 from tidegauge.measure.metrics import METRICS
 
 Settings = dict[str, Any]
-T = TypeVar("T")
 
 MONITORS = {
     "null_percent": "null_rate",
@@ -153,7 +152,7 @@ def native_metric(monitor: str) -> str:
     return choice(monitor, {name: name for name in METRICS} | MONITORS, "monitor")
 
 
-def choice(value: Any, options: Mapping[str, T], what: str) -> T:
+def choice[T](value: Any, options: Mapping[str, T], what: str) -> T:
     if (name := str(value).lower()) not in options:
         raise TidegaugeError(f'there is no {what} "{value}". {suggest(name, options)}')
     return options[name]

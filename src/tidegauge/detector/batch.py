@@ -25,7 +25,7 @@ class Batch:
     trusted: Mask
     distrusted: Mask
 
-    def only(self, series: Indices) -> "Batch":
+    def only(self, series: Indices) -> Batch:
         return replace(
             self,
             values=self.values[series],

@@ -16,7 +16,7 @@ Times = NDArray[np.datetime64]
 
 HOUR, DAY, WEEK, MONTH = 3600, 86400, 604800, 2592000
 _EPOCH_WEEKDAY = 3  # 1 January 1970 was a Thursday
-_A_DAY = np.timedelta64(1, "D")
+A_DAY, A_MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 _DAYS_IN_MONTH = 365.25 / 12
 
 
@@ -67,12 +67,12 @@ class Calendar:
 
     def _holiday_in(self, days: int) -> Mask:
         dates, day = self.days
-        return holiday_mask(dates + days * _A_DAY, self.holidays)[day]
+        return holiday_mask(dates + days * A_DAY, self.holidays)[day]
 
     def _turn_of_year_in(self, days: int) -> Mask:
         """From 23 December to 2 January."""
         dates, day = self.days
-        moved = dates + (days + 9) * _A_DAY
+        moved = dates + (days + 9) * A_DAY
         return np.asarray((moved - moved.astype("datetime64[Y]")).astype(int) <= 10)[day]
 
     @cached_property
@@ -203,7 +203,7 @@ def period_mask(starts: Times, step: int, periods: Iterable[Span]) -> Mask:
     if not len(starts):
         return mask
     if step == MONTH and (starts == starts.astype("datetime64[M]")).all():
-        ends = (starts.astype("datetime64[M]") + 1).astype("datetime64[s]")
+        ends = (starts.astype("datetime64[M]") + A_MONTH).astype("datetime64[s]")
     else:
         ends = starts + np.timedelta64(step, "s")
     for period in periods:
@@ -235,10 +235,13 @@ def _occurrences(
     return _months_later(first, moves), _months_later(last, moves)
 
 
+def last_days(months: Times) -> Times:
+    return np.asarray((months + A_MONTH).astype("datetime64[D]") - A_DAY)
+
+
 def _months_later(moment: np.datetime64, months: Indices) -> Times:
     """The 31st becomes the last day of a shorter month."""
     day, month = moment.astype("datetime64[D]"), moment.astype("datetime64[M]")
     moved = month + months.astype("timedelta64[M]")
-    last_day = (moved + 1).astype("datetime64[D]") - 1
-    days = np.minimum(moved.astype("datetime64[D]") + (day - month), last_day)
+    days = np.minimum(moved.astype("datetime64[D]") + (day - month), last_days(moved))
     return np.asarray(days + (moment - day), "datetime64[s]")

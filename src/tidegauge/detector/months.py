@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tidegauge.detector.batch import Batch
-from tidegauge.detector.calendar import DAY, Calendar, Times
+from tidegauge.detector.calendar import A_MONTH, DAY, Calendar, Times, last_days
 from tidegauge.detector.rolling import Ranked
 from tidegauge.detector.verdicts import Floats, Indices, Mask
 
@@ -74,8 +74,8 @@ def month_effect(batch: Batch, surprise: Floats, mean_error: Floats) -> MonthEff
 def _reckonings(calendar: Calendar) -> list[_Reckoning]:
     """By date, with the last three days counted from the end; and first and last working day."""
     days, day = calendar.days
-    months = days.astype("datetime64[M]") - np.arange(_MONTHS + 1)[:, None]
-    firsts, lasts = months.astype("datetime64[D]"), (months + 1).astype("datetime64[D]") - 1
+    months = days.astype("datetime64[M]") - np.arange(_MONTHS + 1)[:, None] * A_MONTH
+    firsts, lasts = months.astype("datetime64[D]"), last_days(months)
     since, until = days - firsts[0], lasts[0] - days
     late = until.astype(int) < 3
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 
 from tidegauge.detector.verdicts import Floats, Indices, Mask
 
-Array = TypeVar("Array", bound=NDArray[Any])
-
 _LARGEST_NETWORK = 15
 
 
-def lagged(values: Array, steps: int, fill: Floats | float = np.nan) -> Array:
+def lagged[Array: NDArray[Any]](values: Array, steps: int, fill: Floats | float = np.nan) -> Array:
     moved: Array = np.empty_like(values)
     moved[:, :steps] = fill
     moved[:, steps:] = values[:, : max(values.shape[1] - steps, 0)]
@@ -28,14 +26,14 @@ def pick(values: Floats, columns: Indices) -> list[Floats]:
     return [padded.take(row, axis=1, mode="wrap") for row in columns]
 
 
-def rank_earlier(values: Floats, columns: Indices) -> "Ranked":
+def rank_earlier(values: Floats, columns: Indices) -> Ranked:
     """Single precision halves the time, and is enough for seasons and errors."""
     return Ranked(pick(values.astype(np.float32), columns))
 
 
 def latest(mask: Mask) -> Indices:
     """The column of the latest True, up to and including each bucket; -1 before the first."""
-    return np.maximum.accumulate(mask * np.arange(1, mask.shape[1] + 1), axis=1) - 1
+    return np.asarray(np.maximum.accumulate(mask * np.arange(1, mask.shape[1] + 1), axis=1) - 1)
 
 
 def run_length(mask: Mask) -> Indices:

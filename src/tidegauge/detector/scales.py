@@ -33,7 +33,7 @@ class Logarithmic:
         return np.copysign(np.expm1(np.abs(scaled)) * self.bend, scaled)
 
     def stretch(self, scaled: Floats) -> Floats:
-        return np.exp(np.minimum(np.abs(scaled), 60))
+        return np.exp(np.abs(scaled).clip(max=60))
 
 
 @dataclass(frozen=True)

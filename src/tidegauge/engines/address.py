@@ -25,7 +25,7 @@ class Address:
     """The URL's query, then the source's options."""
 
     @classmethod
-    def of(cls, source: Source, own: tuple[str, ...] = ()) -> "Address":
+    def of(cls, source: Source, own: tuple[str, ...] = ()) -> Address:
         """Options can stand for the URL's parts, except those that are the driver's `own`."""
         try:
             url = urlsplit(source.url.strip())

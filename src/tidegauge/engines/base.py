@@ -5,7 +5,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 from sqlglot import exp
 
@@ -15,7 +15,6 @@ from tidegauge.engines.tables import Table
 from tidegauge.errors import QueryError
 
 Row = Sequence[Any]
-T = TypeVar("T")
 
 # Databases quote the value that they choked on, and that value may be personal.
 _QUOTED_VALUE = re.compile(r"""(?!(?<=n)'t )'.*'|".*\"""")
@@ -119,7 +118,7 @@ class Engine(ABC):
         """Whether the queries so far have used up the time or bytes that a run may spend."""
         return False
 
-    def alongside(self, work: Callable[[], T]) -> Callable[[], T]:
+    def alongside[T](self, work: Callable[[], T]) -> Callable[[], T]:
         """Call the result for that of `work`. An engine may start it now, on another connection."""
         overlaps = self.leaves_cores_idle and not self.metered
         return self._spare.submit(work).result if overlaps else work

@@ -140,7 +140,7 @@ class BigQuery(Database):
         try:
             wait = self.timeout + 60 if self.timeout else None
             rows = job.result(page_size=size, retry=self.retry, job_retry=None, timeout=wait)
-        except (TimeoutError, KeyboardInterrupt):
+        except TimeoutError, KeyboardInterrupt:
             job.cancel(retry=self.retry)  # Or it would go on, and bill.
             raise
         self._billed.append(job.total_bytes_billed or job.total_bytes_processed or 0)

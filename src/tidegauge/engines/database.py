@@ -19,7 +19,7 @@ from tidegauge import wording
 from tidegauge.config.files import FileOptions
 from tidegauge.config.project import ending_of
 from tidegauge.config.sources import Source
-from tidegauge.engines.base import Engine, Row, T, batches_of, query_error
+from tidegauge.engines.base import Engine, Row, batches_of, query_error
 from tidegauge.engines.sql import Sql, template
 from tidegauge.engines.sql import name as quoted
 from tidegauge.engines.tables import NoSuchTableError, Table
@@ -174,7 +174,7 @@ class Database(Engine):
             cursor.execute(sql)
             yield from batches_of(cursor, size)
 
-    def attempt(self, action: Callable[[], T]) -> T:
+    def attempt[T](self, action: Callable[[], T]) -> T:
         """Calls the driver, and again on a new connection after a fault that may pass."""
         waits = list(RETRY_WAITS)
         while True:

@@ -55,7 +55,7 @@ class DuckDB(Engine):
         self.timeout = _USUAL_TIMEOUT if timeout is None else timeout.total_seconds()
 
     @staticmethod
-    def open(source: Source, folder: Path) -> "DuckDB":
+    def open(source: Source, folder: Path) -> DuckDB:
         """A database, file, glob, folder or cloud address. Relative paths start from `folder`."""
         path = targets.local_path(source.url, folder)
         is_database = _is_database(path)
@@ -74,7 +74,7 @@ class DuckDB(Engine):
             raise
 
     @staticmethod
-    def of_frame(frame: Any, name: str) -> "DuckDB":
+    def of_frame(frame: Any, name: str) -> DuckDB:
         return _Frame(frame, name)
 
     def connect(self) -> Connection:

@@ -88,7 +88,7 @@ class Spark(SparkSql):
             source = self.source.model_copy(update={"engine": None, "options": others})
             self.identity, self.readers = readers_for(source, self.folder)
 
-    def connect(self) -> "_Borrowed":
+    def connect(self) -> _Borrowed:
         with _STARTING:
             self._session = self._session or self._start()
         return _Borrowed()

@@ -171,7 +171,7 @@ def _family(declared: str, values: list[Any]) -> Family:
 def _epoch(text: Any) -> float | None:
     try:
         moment = datetime.fromisoformat(text)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return (moment - (_EPOCH.replace(tzinfo=UTC) if moment.tzinfo else _EPOCH)).total_seconds()
 

@@ -111,7 +111,7 @@ class NoSuchTableError(TidegaugeError):
 def _parse_type(native: str, dialect: str) -> exp.DataType | None:
     try:
         return exp.DataType.build(native, dialect=dialect)
-    except (SqlglotError, ValueError):
+    except SqlglotError, ValueError:
         return None
 
 

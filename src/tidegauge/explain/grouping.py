@@ -44,7 +44,7 @@ class Case:
     _findings: dict[FindingKey, Finding] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, incident: Incident) -> "Case":
+    def of(cls, incident: Incident) -> Case:
         case = cls(incident, segments=incident.segments)
         case._findings = {finding.key: finding for finding in incident.findings}
         starts = [finding.start for finding in incident.findings if finding.start is not None]

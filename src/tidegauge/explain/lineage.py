@@ -35,11 +35,11 @@ class Lineage:
     """Given a table and the known columns of all tables. None if that cannot be worked out."""
 
     @classmethod
-    def of(cls, run: Run) -> "Lineage":
+    def of(cls, run: Run) -> Lineage:
         """From the tables' `upstream` settings."""
         return cls({}).including(run)
 
-    def including(self, run: Run) -> "Lineage":
+    def including(self, run: Run) -> Lineage:
         tables = {table.name: table for table in run.tables}
         parents, owners = dict(self.parents), dict(self.owners)
         for name, table in tables.items():

@@ -231,7 +231,7 @@ def _document(path: Path, file: str) -> dict[str, Any] | None:
         )
     try:
         document: dict[str, Any] = json.loads(path.read_bytes())
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
     return document
 

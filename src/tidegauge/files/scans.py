@@ -35,7 +35,7 @@ class Scan:
         self._decimal = "."
 
     @cached_property
-    def cells(self) -> "pl.LazyFrame":
+    def cells(self) -> pl.LazyFrame:
         """Each cell of a CSV file or sheet as its own text; other formats have their own types."""
         import polars as pl
 
@@ -45,7 +45,7 @@ class Scan:
             return pl.scan_parquet(path, glob=False, hive_partitioning=False)
         return self._frame(self._reader.load(as_stored=True))
 
-    def values(self, columns: list[str] | None = None) -> "pl.LazyFrame":
+    def values(self, columns: list[str] | None = None) -> pl.LazyFrame:
         """These columns, or all, with their types, row for row with `cells`. Strays are null."""
         if self.format == "parquet":
             return self.cells if columns is None else self.cells.select(columns)
@@ -59,7 +59,7 @@ class Scan:
         first = next((cells.dialect for cells in self._reader.cells.values()), Dialect())
         return replace(first, decimal=self._decimal)
 
-    def _frame(self, loaded: Loaded) -> "pl.LazyFrame":
+    def _frame(self, loaded: Loaded) -> pl.LazyFrame:
         import polars as pl
 
         names = [name for cells in self._reader.cells.values() for name in cells.text]
@@ -99,7 +99,7 @@ def scan(path: str | Path, options: FileOptions | None = None) -> Iterator[Scan]
 
 def read_frame(
     path: str | Path, options: FileOptions | None = None, notes: list[str] | None = None
-) -> "pl.DataFrame":
+) -> pl.DataFrame:
     """A table with its types. `notes` receives what was skipped and which values did not fit."""
     import polars as pl
 

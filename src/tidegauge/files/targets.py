@@ -160,7 +160,7 @@ def _is_document(part: Part) -> bool:
         if path.stat().st_size > _LARGEST_DOCUMENT:
             return False
         document = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError):
+    except OSError, ValueError, RecursionError:
         return False
     if document.keys() & {"expectations", "suite_name", "tables", "statistics", "$schema"}:
         return True

@@ -65,7 +65,7 @@ def _opened(path: Path, file: str) -> Iterator[Any]:
         with zipfile.ZipFile(path) as archive:
             _check_size(archive, file, path.stat().st_size)
         yield fastexcel.read_excel(path.read_bytes())
-    except (zipfile.BadZipFile, zlib.error, fastexcel.FastExcelError, ParseError, KeyError):
+    except zipfile.BadZipFile, zlib.error, fastexcel.FastExcelError, ParseError, KeyError:
         raise TidegaugeError(
             f"{file} is not an xlsx workbook, or is damaged or password-protected. "
             "Save it again as xlsx or CSV."
@@ -145,6 +145,6 @@ def _rows(workbook: Any, sheet: str, errors: dict[int, dict[int, str]]) -> Itera
     columns = [column.absolute_index + 1 for column in loaded.selected_columns]
     rows = both.select(map(cell, range(texts.width))).fill_null("").iter_rows()
     return (
-        list(map(errors[number].get, columns, row)) if number in errors else list(row)
+        list(map(errors[number].get, columns, row, strict=False)) if number in errors else list(row)
         for number, row in enumerate(rows, 1)
     )

@@ -63,12 +63,13 @@ class Grid:
     def step(self) -> int:
         return seconds_in(self.every)
 
-    def cover(self, first: float, last: float) -> "Buckets":
+    def cover(self, first: float, last: float) -> Buckets:
         """The buckets from the one that holds `first` to the one that holds `last`."""
         low, high = wall_times([first, last], self.zone)
         if self.every == "month":
-            ends = np.array([low, high], "datetime64[s]").astype("datetime64[M]")
-            walls = np.arange(ends[0] - 1, ends[1] + 3).astype("datetime64[s]").astype(np.int64)
+            ends = np.array([low, high], "datetime64[s]").astype("datetime64[M]").astype(np.int64)
+            months = np.arange(ends[0] - 1, ends[1] + 3).astype("datetime64[M]")
+            walls = months.astype("datetime64[s]").astype(np.int64)
         else:
             origin = FIRST_MONDAY if self.step % WEEK == 0 else 0
             margin = max(2 * self.step, 2 * HOUR)
@@ -93,7 +94,7 @@ class Buckets:
     def __len__(self) -> int:
         return len(self.edges) - 1
 
-    def __getitem__(self, part: slice) -> "Buckets":
+    def __getitem__(self, part: slice) -> Buckets:
         begin, end, _ = part.indices(len(self))
         return Buckets(self.grid, self.edges[begin : max(begin, end) + 1])
 

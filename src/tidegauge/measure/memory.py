@@ -87,7 +87,7 @@ class Memory:
     lessons: list[Lesson] = field(default_factory=list)
     history: Callable[[str, Buckets], Values] = lambda watch, buckets: {}
 
-    def for_replay(self) -> "Memory":
+    def for_replay(self) -> Memory:
         """What was measured and taught, without what was concluded."""
         return Memory(self.identity, lessons=self.lessons, history=self.history)
 

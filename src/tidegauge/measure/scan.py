@@ -111,7 +111,7 @@ class Scan:
         query = self.source.nested(inner, items).group_by(exp.column("tg_bucket"), copy=False)
         try:
             found = np.array(self.source.query(query), float).reshape(-1, len(aggregates))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise QueryError("The result is not a number. Use a numeric aggregate.") from None
 
         grid: Floats = np.full(

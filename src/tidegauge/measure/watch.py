@@ -48,7 +48,7 @@ class Monitor:
         unit: Unit = "amount",
         kind: Kind = "metric",
         column: str | None = None,
-    ) -> "Monitor":
+    ) -> Monitor:
         """Any aggregate over the table's columns, measured in the watch's own scan."""
         metric = Metric(name, name, unit, CUSTOM)
         return cls(kind, column, metric, Computed(name, aggregate), check, check)

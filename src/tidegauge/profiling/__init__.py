@@ -79,7 +79,7 @@ def _saved(file: Path, name: str) -> TableProfile:
         [table] = tables if len(tables) == 1 else [t for t in tables if t["name"] == name]
         columns = [revived(ColumnProfile, column) for column in table["columns"]]
         return TableProfile(table["name"], str(file), int(table["rows"] or 0), columns)
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except ValueError, LookupError, TypeError, RecursionError:
         raise TidegaugeError(
             f"{file} holds no profile of {name}. Write one with `tidegauge profile --format json`."
         ) from None

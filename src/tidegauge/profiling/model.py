@@ -32,7 +32,7 @@ class TableProfile:
     rows: int
     columns: list[ColumnProfile]
     notes: list[str] = field(default_factory=list)
-    against: "TableProfile | None" = None
+    against: TableProfile | None = None
     differences: list[Difference] = field(default_factory=list)
 
 

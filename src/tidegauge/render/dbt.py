@@ -69,7 +69,7 @@ class Entry:
 
 
 def sections(
-    store: "Store",
+    store: Store,
     run: Run,
     *,
     days_back: int | None = None,
@@ -103,7 +103,7 @@ def sections(
     ]
 
 
-def _invocation(store: "Store", environment: str, select: str) -> str:
+def _invocation(store: Store, environment: str, select: str) -> str:
     kind, _, value = select.partition(":")
     try:
         until = datetime.fromisoformat(value).timestamp() if kind == "invocation_time" else None

@@ -127,7 +127,7 @@ def fits_json_schema(subject: Subject, column: str, json_schema: dict[str, Any])
     def fits(value: str) -> bool:
         try:
             return bool(validator.is_valid(json.loads(value)))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return False
         except Unresolvable as error:
             raise TidegaugeError(f"The $ref {error.ref} is not in the schema. Inline it.") from None
@@ -152,7 +152,7 @@ def _parses(parse: Callable[[str], Any]) -> Callable[[str], bool]:
     def parses(value: str) -> bool:
         try:
             parse(value)
-        except (ValueError, ArithmeticError, RecursionError, re.error):
+        except ValueError, ArithmeticError, RecursionError, re.error:
             return False
         return True
 

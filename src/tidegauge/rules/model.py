@@ -7,7 +7,7 @@ runner can put the questions of all rules into one query.
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, tzinfo
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from sqlglot import exp
 
@@ -17,8 +17,6 @@ from tidegauge.engines.sql import Sql, template
 from tidegauge.engines.tables import Column, Table
 from tidegauge.errors import TidegaugeError
 from tidegauge.results import Severity
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ class Stream:
 
 
 Question = Aggregates | Stream | exp.Query
-Steps = Generator[Question, Any, T]
+type Steps[T] = Generator[Question, Any, T]
 Sampler = Callable[[int], Steps[list[dict[str, Any]]]]
 """Fetches at most so many examples of what is wrong."""
 

@@ -50,7 +50,7 @@ class Operand:
                 return self._seconds(value)
             if self.family in NUMBERS or self.family == Family.BOOLEAN:
                 return self._number(value)
-        except (ValueError, TypeError, OverflowError):
+        except ValueError, TypeError, OverflowError:
             raise TidegaugeError(
                 f'{self.column.name} is of type {self.column.type}, and "{value}" is not. '
                 "Give a value of that type."
@@ -192,7 +192,7 @@ class Limits:
     strict_low: bool = False
     strict_high: bool = False
 
-    def on(self, scale: Operand) -> "Limits":
+    def on(self, scale: Operand) -> Limits:
         low, high = (None if x is None else scale.constant(x) for x in (self.low, self.high))
         return Limits(low, high, self.strict_low, self.strict_high)
 

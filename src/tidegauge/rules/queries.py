@@ -58,7 +58,7 @@ def _sample(
 ) -> Steps[list[dict[str, Any]]]:
     try:
         names = _public_outputs(subject, query)
-    except (SqlglotError, TidegaugeError):
+    except SqlglotError, TidegaugeError:
         names = []  # What cannot be traced to its columns may be private.
     fields = {n: template("TG_TEXT(:value)", value=exp.column(quoted(n))) for n in names}
     return (yield from sampled(returned, fields, size))

@@ -78,7 +78,7 @@ class _Choice:
         self.seen: list[Seen] | None = None
         self.problems: list[str] = []
 
-    def narrow(self, jobs: list["Job"]) -> list["Job"]:
+    def narrow(self, jobs: list[Job]) -> list[Job]:
         checked, started = self._history(self.due.values())
         self.seen, chosen = [], []
         for job in jobs:
@@ -94,7 +94,7 @@ class _Choice:
         self.listed(Report(self.seen))
         return chosen
 
-    def _schedule(self, job: "Job") -> Schedule | None:
+    def _schedule(self, job: Job) -> Schedule | None:
         try:
             return schedule_of(job.settings)
         except TidegaugeError as error:  # One that a dbt project sets.

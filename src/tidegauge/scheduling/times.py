@@ -66,7 +66,7 @@ def parse_schedule(text: str, zone: str = "UTC") -> Schedule:
         schedule.after(_MONDAY.replace(tzinfo=UTC))
     except (CronSimError, ValueError, StopIteration) as error:
         cause = str(error).lower() or "it never comes"
-    except (KeyError, OSError):
+    except KeyError, OSError:
         raise TidegaugeError(f'"{zone}" is not an IANA time zone, such as Europe/Paris.') from None
     else:
         return schedule

@@ -97,7 +97,7 @@ class Asset(NamedTuple):
 _KEPT = [name for name in Result._fields if name in results.c]
 
 
-def record(store: "Store", environment: str, invocation: Invocation) -> None:
+def record(store: Store, environment: str, invocation: Invocation) -> None:
     """Does nothing if it is already recorded."""
     identity = {"key": invocation.key, "command": invocation.command}
     with store.lock(_LOCK), store.transaction() as connection:
@@ -114,7 +114,7 @@ def record(store: "Store", environment: str, invocation: Invocation) -> None:
 
 
 def history(
-    store: "Store",
+    store: Store,
     environment: str,
     *,
     kinds: Sequence[str] = (),
@@ -155,7 +155,7 @@ def history(
 
 
 def last_invocation(
-    store: "Store", environment: str, *, until: float | None = None, key: str | None = None
+    store: Store, environment: str, *, until: float | None = None, key: str | None = None
 ) -> str | None:
     """The id of dbt's newest invocation that fits."""
     query = sa.select(invocations.c.key).order_by(invocations.c.at.desc()).limit(1)
@@ -168,7 +168,7 @@ def last_invocation(
 
 
 def save_catalogue(
-    store: "Store",
+    store: Store,
     environment: str,
     project: str,
     version: str,
@@ -196,20 +196,20 @@ def _assets(connection: sa.Connection, environment: str) -> list[Asset]:
     return [Asset(*fields) for assets in stored for fields in assets]
 
 
-def catalogue(store: "Store", environment: str) -> dict[str, Asset]:
+def catalogue(store: Store, environment: str) -> dict[str, Asset]:
     """By id, over all the projects of an environment."""
     with store.reading() as connection:
         return {asset.id: asset for asset in _assets(connection, environment)}
 
 
-def is_troubled(store: "Store", environment: str, name: str) -> bool:
+def is_troubled(store: Store, environment: str, name: str) -> bool:
     """Whether the last check of this table found anything."""
     query = sa.select(tables.c.id).filter_by(environment=environment, name=name)
     with store.reading() as connection:
         return connection.scalar(query.where(tables.c.status.in_(FAILED))) is not None
 
 
-def environments(store: "Store") -> list[str]:
+def environments(store: Store) -> list[str]:
     with store.reading() as connection:
         return sorted(set(connection.scalars(sa.select(catalogues.c.environment))))
 

@@ -51,7 +51,7 @@ def load_values(connection: Connection, table_id: int, digest: str, wanted: Buck
 
 
 def save_watch(
-    connection: Connection, table_id: int, measured: "Measured", series: list[Series]
+    connection: Connection, table_id: int, measured: Measured, series: list[Series]
 ) -> None:
     watch = measured.watch
     known = connection.execute(_WATCH, {"table": table_id, "digest": watch.id}).first()

@@ -26,7 +26,7 @@ class CloudObject(ABC):
         self.filesystem, self.path = filesystem, path
         self.bucket, _, self.key = path.partition("/")
 
-    def beside(self, suffix: str) -> "CloudObject":
+    def beside(self, suffix: str) -> CloudObject:
         return type(self)(self.filesystem, self.path + suffix)
 
     def stamp(self) -> Stamp:
@@ -51,7 +51,7 @@ class CloudObject(ABC):
         """Gives the new version. `replaces` is None for an object that must not exist yet."""
         try:
             return self._put(content, replaces).strip('"')
-        except (ConflictError, FileExistsError):
+        except ConflictError, FileExistsError:
             # A client that retries after a lost answer meets its own write.
             version, found = self.read()
             if version is None or found != content:

@@ -76,7 +76,7 @@ def record(
     key: TableKey,
     memory: Memory,
     result: TableResult,
-    measured: list["Measured"],
+    measured: list[Measured],
 ) -> None:
     """Commits a table's result, history and incidents at once."""
     as_of, state = result.as_of or run.as_of, memory.state

@@ -44,7 +44,9 @@ class SQLiteFile(Backend):
         return nullcontext()
 
     def connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(self.path, _PATIENCE, isolation_level=None, check_same_thread=False)
+        return sqlite3.connect(
+            self.path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
+        )
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-T = TypeVar("T")
-R = TypeVar("R")
 
 PIECE = 1 << 17
 HUGE = 1e145
@@ -18,7 +16,7 @@ HUGE = 1e145
 _MOST_THREADS = 4
 
 
-def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def in_parallel[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     def quietly(item: T) -> R:
         with np.errstate(all="ignore"):
             return work(item)

@@ -154,7 +154,7 @@ def _refuse_nested_bytes(schema: pl.Schema) -> None:
 
 
 @contextmanager
-def _writer(database: str) -> Iterator["Writer"]:
+def _writer(database: str) -> Iterator[Writer]:
     from tidegauge.engines.writing import TableExistsError, open_writer
 
     try:

@@ -12,7 +12,6 @@ from tidegauge.transform.arrays import (
     HUGE,
     PIECE,
     Array,
-    R,
     all_usable,
     floats,
     in_parallel,
@@ -43,7 +42,7 @@ class Whole(Samples):
             self._draw  # noqa: B018
         return np.array([sum(self._counts.values())])
 
-    def _each(
+    def _each[R](
         self, work: Callable[[Array], R], shortcut: Callable[[Array], R | None] | None = None
     ) -> list[R]:
         """`shortcut` is tried on the values as they are, and succeeds only if all are usable."""

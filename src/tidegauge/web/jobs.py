@@ -74,7 +74,7 @@ class Jobs:
         try:
             while job.state == "running":
                 vars(job).update(reader.recv())
-        except (EOFError, OSError):
+        except EOFError, OSError:
             job.error, job.state = "The job ended early. The server's log may say why.", "failed"
         finally:
             reader.close()

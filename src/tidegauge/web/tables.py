@@ -200,7 +200,7 @@ def _profile(connection: Connection, table: TableResult, side: str) -> profiling
     try:
         bucket = run.bucket if run else datetime.fromisoformat(side).replace(tzinfo=None)
         stored = bucket and browse.profile_at(connection, table, bucket, run.as_of if run else None)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         bucket = stored = None
     if not (bucket and stored):
         raise HTTPException(404, f'The store has no run or bucket "{side}" of {table.name}.')

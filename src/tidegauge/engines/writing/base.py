@@ -131,7 +131,7 @@ class Writer:
         for frame in batches(parts):
             values, size = [], 0
             for number, row in enumerate(frame.rows(), start=1):
-                values.append(f"({', '.join(map(literal, row, types))})")
+                values.append(f"({', '.join(map(literal, row, types, strict=True))})")
                 size += len(values[-1])
                 if size > _STATEMENT_CHARACTERS or number == len(frame):
                     self.execute(f"INSERT INTO {table} VALUES {', '.join(values)}")

@@ -65,7 +65,7 @@ def resolved(value: Any, given: Mapping[str, Any], now: datetime) -> Any:
         if len(text) > _LONGEST:
             raise ValueError(text)
         return work_out(ast.parse(text.strip().replace("^", "**"), mode="eval").body)
-    except (SyntaxError, ValueError, TypeError, KeyError, ArithmeticError, RecursionError):
+    except SyntaxError, ValueError, TypeError, KeyError, ArithmeticError, RecursionError:
         raise TidegaugeError(
             f'"{text[:200]}" is neither a given parameter nor arithmetic on some. Give it a value.'
         ) from None

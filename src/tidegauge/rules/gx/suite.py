@@ -73,7 +73,7 @@ def read_suite(file: Path) -> Suite:
             f"{file}:{error.lineno}: this is not valid JSON ({error.msg}). Check the commas, "
             "quotes and brackets there."
         ) from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise TidegaugeError(f"{file} is nested too deeply, or a number is too long.") from None
 
 
