@@ -35,9 +35,12 @@ lint: $(UV)
 bench: $(UV)
 	$(UV) run --quiet $(FULL) python -m benchmarks $(ONLY)
 
+# dbt's optional parser is left out: installing it downloads a program from outside PyPI.
 .tools/dbt/bin/dbt: | $(UV)
 	$(UV) venv --quiet --clear .tools/dbt
-	$(UV) pip install --quiet --python .tools/dbt 'dbt-core<1.12' dbt-duckdb dbt-postgres
+	echo dbt-core-experimental-parser > .tools/dbt/left-out.txt
+	$(UV) pip install --quiet --python .tools/dbt --excludes .tools/dbt/left-out.txt \
+		dbt-core dbt-duckdb dbt-postgres
 
 # The emulator pins its own sqlglot and DuckDB, and does not start without the spatial extension.
 .tools/bigquery/bin/bqemulator: | $(UV)

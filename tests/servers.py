@@ -126,16 +126,16 @@ def _listening(port):
 def fakesnow():
     """Yields a URL for the Snowflake emulator, which the real connector talks to."""
     port = free_port()
-    start = [sys.executable, "-m", "uvicorn", "fakesnow.server:app", "--host=127.0.0.1"]
+    start = [sys.executable, "-m", "uvicorn", "--factory", "fakesnow.server:create_app"]
     with (
         tempfile.TemporaryDirectory(prefix="fakesnow-") as folder,
-        serving([*start, f"--port={port}"], folder, _listening(port)),
+        serving([*start, "--host=127.0.0.1", f"--port={port}"], folder, _listening(port)),
         # Otherwise the connector asks cloud metadata addresses where it is running.
         mock.patch.dict(os.environ, SNOWFLAKE_DISABLE_PLATFORM_DETECTION="true"),
     ):
         yield (
             f"snowflake://tester:{PASSWORD}@account/shop/public?host=127.0.0.1&port={port}"
-            "&protocol=http&disable_ocsp_checks=true&platform_detection_timeout_seconds=0"
+            "&protocol=http"
         )
 
 

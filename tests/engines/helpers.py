@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,11 @@ class Warehouse:
 
     def open(self, **settings):
         return opened(self.url, **settings)
+
+    def sql(self, text, columns):
+        """As a user would write it. Snowflake takes a bare name for one in capitals."""
+        names = rf"\b({'|'.join(columns)})\b"
+        return re.sub(names, r'"\1"', text) if self.name == "snowflake" else text
 
     def writer(self):
         return open_writer(self.url)

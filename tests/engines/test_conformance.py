@@ -70,14 +70,14 @@ def both(warehouse, tmp_path_factory):
     return check
 
 
-def test_metrics_and_findings(both):
+def test_metrics_and_findings(both, warehouse):
     table = both(
         "group",
         time="end",
         exclude_columns=TIME_COLUMNS,
         segments=["from", "paid"],
-        where="price > 6",
-        metrics={"takings": "SUM(price * 2)"},
+        where=warehouse.sql("price > 6", ["price"]),
+        metrics={"takings": warehouse.sql("SUM(price * 2)", ["price"])},
     )
     assert ("column", "order", "null_rate") in found(table)
     assert len(table.series) > 60

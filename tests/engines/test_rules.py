@@ -20,8 +20,14 @@ def source(warehouse):
 
 def test_every_type_of_expectation_passes_and_fails(warehouse, source):
     cases = PORTABLE | ORDERED
+
+    def native(kwargs):
+        return {
+            k: warehouse.sql(v, COLUMNS) if k.endswith("_query") else v for k, v in kwargs.items()
+        }
+
     expectations = [
-        {"type": kind, "kwargs": kwargs} for kind, pair in cases.items() for kwargs in pair
+        {"type": kind, "kwargs": native(kwargs)} for kind, pair in cases.items() for kwargs in pair
     ]
     suite = {"expectations": expectations}
     results = tidegauge.validate(source, suite, table="items", sources={"same": source}).results

@@ -36,7 +36,8 @@ class Snowflake(Database):
         f"THEN {_EPOCH.format('TRY_CAST({0} AS TIMESTAMP_TZ)')} END",
         "TG_TIMESTAMP": "CAST({0} AS TIMESTAMP_NTZ)",
         "TG_INSTANT": "CAST({0} AS TIMESTAMP_TZ)",
-        "TG_HASH": "ABS(HASH({all}))",
+        # The remainder fits a signed 64-bit number, which ABS alone may not.
+        "TG_HASH": f"MOD(ABS(HASH({{all}})), {2**62})",
         # REGEXP_LIKE would have to match the whole text.
         "TG_SEARCH": "(REGEXP_INSTR({all}) > 0)",
     }
@@ -77,6 +78,7 @@ class Snowflake(Database):
         return self.driver.connect(
             session_parameters=parameters,
             **{"account": self.account, "application": TAG, "login_timeout": 60}
+            | {"enable_server_session_keep_alive_auto_detection": False}
             | given(user=self.address.user, password=self.address.password)
             | given(database=self.catalog, schema=self.schema)
             | options,
