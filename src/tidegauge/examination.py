@@ -61,9 +61,8 @@ class Examination:
             result.status = "error" if result.error else result.status
             return result
         outcome += self.outside
-        follower = Follower(
-            result.name, self.memory, result.as_of or as_instant(self.now), self._blame
-        )
+        cause = partial(self._blame, [f for episode in outcome.episodes for f in episode.findings])
+        follower = Follower(result.name, self.memory, result.as_of or as_instant(self.now), cause)
         follower.first_watches = {one.watch.id for one in self.measured if one.first_run}
         follower.newest_row = result.newest_row
         overrides = self.config.overrides.model_fields_set if self.config.overrides else set()
@@ -156,11 +155,14 @@ class Examination:
             (one for one in self.measured if one.watch.id == finding.watch and finding.start), None
         )
 
-    def _blame(self, findings: list[Finding], may_query: bool) -> list[Segment]:
+    def _blame(
+        self, every: list[Finding], findings: list[Finding], may_query: bool
+    ) -> list[Segment]:
         if measured := next(filter(None, map(self._measured_for, findings)), None):
-            return blame(
-                measured, [f for f in findings if self._measured_for(f) is measured], may_query
+            own, others = (
+                [f for f in some if self._measured_for(f) is measured] for some in (findings, every)
             )
+            return blame(measured, own, others, may_query)
         return []
 
     def _add_queries(self, result: TableResult) -> None:

@@ -332,3 +332,28 @@ def test_a_running_total_that_falls_back_is_a_fault():
     assert check(totals).incidents == []
     reset = damage(totals, pl.col("day") == YESTERDAY, users=600)
     assert found(check(reset)) == [("column", "users", "mean")]
+
+
+def test_a_respelled_value_that_comes_back_is_news_again():
+    days = on(YESTERDAY) | on(YESTERDAY - 14 * DAY)
+    rows = damage(orders(), days, share=0.08, where=pl.col("platform") == "ios", platform="IOS")
+    assert [str(f.segment) for f in check(rows).findings] == ["platform = IOS"]
+
+
+def test_a_broken_column_is_not_blamed_for_another():
+    recased = pl.col("platform").str.to_uppercase()
+    rows = damage(ROWS, YESTERDAY - 14 * DAY, platform=recased)
+    table = check(damage(damage(rows, where=IOS, email=None), platform=recased))
+    assert ("column", "email", "null_rate") in found(table)
+    assert [incident.segments for incident in table.open_incidents if incident.segments] == []
+
+
+@pytest.mark.parametrize(("size", "is_told"), [(200, False), (2000, True)])
+def test_a_creeping_mix_is_news_only_in_large_buckets(size, is_told):
+    rows = orders(100, size)
+    age = (pl.lit(NOW) - pl.col("ts")).dt.total_days()
+    lot = pl.Series(np.random.default_rng(5).random(rows.height))
+    chance = 0.1 + (0.018 * (24 - age)).clip(0)
+    rows = rows.with_columns(kind=pl.when(lot < chance).then(pl.lit("a")).otherwise(pl.lit("b")))
+    drifts = [f for i in check(rows).incidents for f in i.findings if f.shape == "drift"]
+    assert bool(drifts) == is_told

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidegauge.checks.verdicts import Judge, Line
+from tidegauge.detector import SHAPES
 from tidegauge.measure.buckets import Mask
 from tidegauge.measure.metrics import DISTINCT, MAX, MIN, ROW_GROWTH, STDDEV, VALUE_SHARE
 from tidegauge.measure.traits import Traits
 
 _FEWEST_ROWS = 20
 """Fewer have no shape to speak of."""
+_UNSWAYED = 500
 _WILD = 100
 """How many times beyond all earlier ones an extreme must be."""
 _AGREES = 3.5
@@ -45,10 +47,7 @@ class _Column:
 
     @property
     def tests(self) -> list[Callable[[Line], Mask | bool]]:
-        return [
-            *(self._enough_rows, self._not_just_time, self._not_just_mix),
-            *(self._large_enough, self._unprecedented),
-        ]
+        return [self._enough_rows, self._not_just_time, self._large_enough, self._unprecedented]
 
     def _enough_rows(self, line: Line) -> Mask:
         rows = self.judge.rows if line.monitor.metric.unit == "count" else line.rows
@@ -92,16 +91,6 @@ class _Column:
             return (line.values < line.expected) | (lengths.values > lengths.expected + 1.05)
         return True
 
-    def _not_just_mix(self, line: Line) -> Mask | bool:
-        """A category's form follows the mix of its values, unless strange values have come."""
-        if self.traits.role != "category" or not line.monitor.metric.costly:
-            return True
-        strange = np.nan_to_num(self.judge.series(line.key.column, "rare_value_rate"))
-        change = np.abs(line.values - line.expected) if line.monitor.metric.unit == "rate" else 0.1
-        found: Mask = strange >= change / 2
-        found[[at for s in self.lines for at, what in s.novelty.items() if what == "new"]] = True
-        return found
-
     def _large_enough(self, line: Line) -> Mask | bool:
         metric = line.monitor.metric
         if metric.reducer in (MIN, MAX):
@@ -122,10 +111,12 @@ class _Column:
         # A fault puts rows where few belong. A thin tail that empties is mostly chance or season.
         emptied = (line.values < line.expected) == (line.expected < 0.5)
         moved: Mask = change >= np.where(emptied, 0.14, 0.005) * size
+        # Rows come in groups, such as one customer's, which sway the mix of a small bucket.
+        many = line.rows >= _UNSWAYED
+        moved &= many | (line.shape != SHAPES.index("drift"))
         if line.monitor.metric is VALUE_SHARE or line.key.metric == "top_value_share":
-            # Rows come in groups, such as one customer's, which sway the mix of a small bucket.
             edge = np.where(line.values > line.expected, line.upper, line.lower)
-            moved &= (change >= 1.5 * np.abs(edge - line.expected)) | (line.rows >= 500)
+            moved &= (change >= 1.5 * np.abs(edge - line.expected)) | many
         return moved
 
     def _swept_along(self, line: Line) -> Mask:

@@ -38,8 +38,10 @@ def mark_new_and_vanished(judge: Judge, lines: list[Line]) -> None:
         known = int((share[:born] == 0).sum()) >= line.monitor.judging.min_history
         if known and share[born] * rows[born] > SHARED_BY - 0.5:
             steady = [old for old, s in pairs if np.nansum(s[:born]) >= _STEADY_SHARE * born]
-            least = 0 if _respells(line, steady) else _least_new(judge, line, births, born, filled)
-            if share[born] >= least:
+            if _respells(line, steady):
+                for at in _comings(share, rows, line.monitor.judging.min_history):
+                    _mark(line, filled[at], "new", 0)
+            elif share[born] >= _least_new(judge, line, births, born, filled):
                 _mark(line, filled[born], "new", 0)
         if np.nanmax(share) >= _STEADY_SHARE:
             for at, usual in _vanished(judge, line, share, rows):
@@ -78,6 +80,13 @@ def _respells(new: Line, usual: list[Line]) -> bool:
         for line in (new, *usual)
     )
     return any(map(str.isalpha, spelled)) and any(old.startswith(spelled) for old in known)
+
+
+def _comings(share: Floats, rows: Floats, absence: int) -> Ints:
+    """Where a value has enough rows after so many buckets with none."""
+    present = np.flatnonzero(share > 0)
+    comings = present[np.diff(present, prepend=-1) > absence]
+    return comings[share[comings] * rows[comings] > SHARED_BY - 0.5]
 
 
 def _least_new(judge: Judge, line: Line, births: Ints, born: int, filled: Ints) -> float:

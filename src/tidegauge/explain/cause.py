@@ -24,6 +24,8 @@ _EXPLAINS, _BEYOND_SHARE = 0.6, 0.3
 """A cause holds this much of the excess, and this much more than its share of the rows."""
 _BEYOND_CHANCE = 3.8
 """In deviations of the share that a segment would hold of as many rows picked at random."""
+_MOST_SPLITS = 48
+"""Or each incident of a very wide table would read all of it again."""
 _OTHERS = Segment("", None)
 """Rows that count toward the whole and cannot be blamed."""
 
@@ -35,8 +37,10 @@ class _Part:
     excess: float
 
 
-def blame(measured: Measured, findings: list[Finding], may_query: bool) -> list[Segment]:
-    """The likeliest cause first. `findings` are one incident's, in this watch."""
+def blame(
+    measured: Measured, findings: list[Finding], others: list[Finding], may_query: bool
+) -> list[Segment]:
+    """The likeliest cause first. `findings` are one incident's and `others` all, in this watch."""
     for finding in findings:
         shifted = finding.metric == VALUE_SHARE.name and finding.observed != 0
         if finding.segment and not shifted and not _was_rewritten(measured, finding):
@@ -48,9 +52,9 @@ def blame(measured: Measured, findings: list[Finding], may_query: bool) -> list[
         if finding.series_key == ROWS and finding.expected:
             return _best(_lost_or_gained(measured, at, finding.expected), finding.rows)
         if (per_row := _per_row(measured, finding)) is not None:
-            spoiled = {
-                f.column for f in findings if f.segment is None or _was_rewritten(measured, f)
-            }
+            # A column that is broken itself cannot tell which rows are.
+            broken = findings + [f for f in others if f.start == finding.start]
+            spoiled = {f.column for f in broken if f.segment is None or _was_rewritten(measured, f)}
             hit = max(f.rows or 0 for f in findings if f.column == finding.column)
             return _best(_excess(measured, at, per_row, spoiled), hit) if may_query else []
     return []
@@ -128,6 +132,7 @@ def _excess(
     measured: Measured, at: int, per_row: Sql, spoiled: set[str | None]
 ) -> Iterator[list[_Part]]:
     splits = [split for name, split in measured.collected.labelled.items() if name not in spoiled]
+    splits = splits[:_MOST_SPLITS]
     buckets = measured.buckets[_baseline(measured, at).start : at + 1]
     if not splits or measured.watch.time is None or measured.watch.source.engine.over_budget():
         return

@@ -108,6 +108,8 @@ _ALL: tuple[Role, ...] = get_args(Role)
 _NUMBER: tuple[Role, ...] = ("number",)
 _CODED: tuple[Role, ...] = ("number", "identifier")
 _WORDS: tuple[Role, ...] = ("text", "category", "identifier")
+_FREE: tuple[Role, ...] = ("text", "identifier")
+"""A category's value counts show any change of its letter case or length."""
 _FLOAT = frozenset({Family.FLOAT})
 
 ROW_COUNT = Metric("row_count", "row count", "count", None)
@@ -130,15 +132,15 @@ _CATALOGUE = (
     Metric("missing_rate", "missing rate", "rate", RATE, _MISSING, TEXT, defect="missing"),
     Metric("missing_count", "missing count", "count", COUNT, _MISSING, TEXT, defect="missing"),
     Metric("duplicate_rate", "duplicate rate", "rate", REPEATS, ":value", SCALARS, ("identifier",), "repeats"),
-    Metric("lower_case_rate", "share with lower-case letters", "rate", SHARE, "UPPER(:value) <> :value", TEXT, _WORDS, costly=True),
-    Metric("upper_case_rate", "share with capital letters", "rate", SHARE, "LOWER(:value) <> :value", TEXT, _WORDS, costly=True),
+    Metric("lower_case_rate", "share with lower-case letters", "rate", SHARE, "UPPER(:value) <> :value", TEXT, _FREE, costly=True),
+    Metric("upper_case_rate", "share with capital letters", "rate", SHARE, "LOWER(:value) <> :value", TEXT, _FREE, costly=True),
     VALUE_SHARE,
     Metric("rare_value_rate", "share of rare values", "rate", None, usual=("category",), defect="rare values"),
     Metric("top_value_share", "top value's share", "rate", None, ":value", SCALARS, ("category",)),
     Metric("mean", "mean", "amount", MEAN, ":number", NUMBERS, _NUMBER),
     Metric("geometric_mean", "typical size", "amount", GEOMETRIC, LOGARITHM, NUMBERS, _NUMBER, costly=True),
     Metric("sum", "sum", "amount", SUM, ":number", NUMBERS),
-    Metric("mean_length", "mean length", "length", MEAN, ":length", TEXT, _WORDS, costly=True),
+    Metric("mean_length", "mean length", "length", MEAN, ":length", TEXT, _FREE, costly=True),
     Metric("share_above", "share above", "rate", SHARE, ":number > :cut", NUMBERS, costly=True),
     Metric("share_longer_than", "share longer than", "rate", SHARE, ":length > :cut", TEXT, costly=True),
     Metric("max", "maximum", "amount", MAX, ":number", NUMBERS, _NUMBER),

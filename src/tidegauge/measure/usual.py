@@ -58,7 +58,8 @@ def _metrics(column: Column, traits: Traits, entry: Checks) -> list[Metric]:
             names = [name for name in names if name not in ("rare_value_rate", "distinct_count")]
         if traits.labelled:
             names = [name for name in names if name != "duplicate_rate"]
-        names += ["distribution"] * (traits.role != "identifier" or column.family == Family.TEXT)
+        shaped = traits.role != ("category" if column.family == Family.TEXT else "identifier")
+        names += ["distribution"] * shaped
     else:
         names = entry.include_metrics
     metrics = [
