@@ -357,3 +357,11 @@ def test_a_creeping_mix_is_news_only_in_large_buckets(size, is_told):
     rows = rows.with_columns(kind=pl.when(lot < chance).then(pl.lit("a")).otherwise(pl.lit("b")))
     drifts = [f for i in check(rows).incidents for f in i.findings if f.shape == "drift"]
     assert bool(drifts) == is_told
+
+
+def test_a_whole_load_that_ran_twice_blames_no_segment():
+    day = ROWS.filter(on(YESTERDAY))
+    busy = pl.concat([day, day.filter(IOS).with_columns(pl.col("order_id") + 10**6)])
+    table = check(pl.concat([lose(ROWS), busy, busy]))
+    copies = next(i for i in table.open_incidents if i.lead.metric == "duplicate_rate")
+    assert copies.segments == []

@@ -17,13 +17,14 @@ from tidegauge.measure.memory import ROWS
 from tidegauge.measure.metrics import COUNT, CUSTOM, LOGARITHM, RATE, ROW_COUNT, VALUE_SHARE
 from tidegauge.measure.rows import inputs_of
 from tidegauge.measure.watch import Monitor
-from tidegauge.results import Finding, Segment
+from tidegauge.results import Finding, Segment, SeriesKey
 
 _BASELINE = 28
 _EXPLAINS, _BEYOND_SHARE = 0.6, 0.3
 """A cause holds this much of the excess, and this much more than its share of the rows."""
 _BEYOND_CHANCE = 3.8
 """In deviations of the share that a segment would hold of as many rows picked at random."""
+_COPIES, _WHOLE_LOAD = SeriesKey(None, "duplicate_rate"), 0.9
 _MOST_SPLITS = 48
 """Or each incident of a very wide table would read all of it again."""
 _OTHERS = Segment("", None)
@@ -41,11 +42,15 @@ def blame(
     measured: Measured, findings: list[Finding], others: list[Finding], may_query: bool
 ) -> list[Segment]:
     """The likeliest cause first. `findings` are one incident's and `others` all, in this watch."""
+    if any(f.series_key == _COPIES and (f.observed or 0) >= _WHOLE_LOAD for f in findings):
+        return []
     for finding in findings:
         shifted = finding.metric == VALUE_SHARE.name and finding.observed != 0
         if finding.segment and not shifted and not _was_rewritten(measured, finding):
             return [finding.segment]
-    for finding in findings:
+    # Which rows passed a cut is plainer than what moved a mean, where the day's mix has a part.
+    cut = {(f.column, f.start) for f in findings if f.metric.startswith("share_above")}
+    for finding in (f for f in findings if f.metric != "mean" or (f.column, f.start) not in cut):
         at = measured.buckets.index(finding.start or 0)
         if finding.start != measured.buckets.starts[at] or at < 3:
             continue
