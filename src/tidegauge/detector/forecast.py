@@ -122,7 +122,7 @@ def _slope(batch: Batch, level: Floats) -> Floats:
 def _share_of(hint: Floats, target: Floats, errors: Past, batch: Batch) -> Floats:
     """As much of the hint as has proved right. Signs give a correlation that no fault can sway."""
     agreement = errors.mean(np.sign(hint * target), _long_window(batch))
-    return np.asarray(hint * np.sin(np.fmax(agreement, 0) * (np.pi / 2)))
+    return np.asarray(hint * np.sin(np.fmax(agreement, 0) * (np.pi / 2), dtype=np.float32))
 
 
 def _outliers(stray: Floats, carried: Floats, limit: Floats) -> Mask:
@@ -166,6 +166,6 @@ def _spread(batch: Batch, errors: Past, size: Floats, typical: Floats, stretch: 
         spread = np.where(slot.count >= 3, np.maximum(spread, raised), spread)
     # A change in a quiet hour that would be lost in the noise of an average one does not matter.
     background = _BACKGROUND * errors.mean(capped * stretch, window) / stretch
-    spread = np.maximum(spread, np.log1p(background))
+    spread = np.maximum(spread, np.log(1 + background))
     doubt = _DOUBT / np.clip(errors.count, 4, _LONG_WINDOW)
     return np.asarray(spread * (1 + doubt + doubt**2))

@@ -89,7 +89,7 @@ def _noise(batch: Batch, scale: Scale, ahead: Forecast) -> tuple[Floats, Floats]
     rise = noise
     if isinstance(scale, Logarithmic):
         # A noisy series halves more readily than it doubles.
-        rise = np.where(batch.crowded, noise, np.log1p(1.1 * _SKEW * noise) / _SKEW)
+        rise = np.where(batch.crowded, noise, np.log(1 + 1.1 * _SKEW * noise) / _SKEW)
     below, above = ahead.centre - ahead.low + noise, ahead.high - ahead.centre + rise
 
     window = _tail_window(batch)

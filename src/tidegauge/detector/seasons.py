@@ -51,8 +51,9 @@ def season_of(batch: Batch, scaled: Floats) -> Season:
         for guess in (usual, daily)
     )
     # The time of day is a rival worth blending with; no season at all seldom is.
-    power = 3 if calendar.per_day > 1 else 6
-    effect = daily + (usual - daily) * np.fmin(1 / (1 + (with_cycle / without) ** power), 1)
+    ratio = with_cycle / without
+    odds = (ratio * ratio * ratio) ** (1 if calendar.per_day > 1 else 2)
+    effect = daily + (usual - daily) * np.fmin(1 / (1 + odds), 1)
 
     # One or two sightings may be faults, so each is only an alternative to no effect at all.
     low, high = earlier.quantile(0.2, up=True), earlier.quantile(0.8)
