@@ -311,6 +311,14 @@ def test_duckdb_tables():
     )
 
 
+def test_a_blob_among_sqlite_text_is_written_in_hexadecimal():
+    with closing(sqlite3.connect("mixed.db")) as database, database:
+        database.execute("CREATE TABLE t (amount INTEGER, note)")
+        database.execute("INSERT INTO t VALUES (1, 'a'), (1, x'00ff')")
+    assert run("mixed.db --action remove --output out.csv") == 0
+    assert Path("out.csv").read_text() == "amount,note\n1,a\n1,00ff\n"
+
+
 def test_sqlite_tables():
     def connect():
         return sqlite3.connect("shop.db")

@@ -146,6 +146,8 @@ def _series(values: Sequence[Any]) -> pl.Series:
                 return series
 
     def spelled(value: Any) -> str:
+        if isinstance(value, bytes):
+            return value.hex()
         return json.dumps(value, default=str) if isinstance(value, dict | list) else str(value)
 
     return pl.Series(
