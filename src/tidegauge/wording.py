@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 _CONTROL = re.compile(
@@ -74,6 +75,12 @@ def label(value: str | None) -> str:
     if value is None:
         return "NULL"
     return f'"{value}"' if value != value.strip() or value.upper() in ("", "NULL") else value
+
+
+def aligned(rows: Sequence[Sequence[str]], widest: float = math.inf) -> list[str]:
+    """Rows as lines in columns. A cell longer than `widest` runs over instead of widening all."""
+    widths = [int(min(max(map(len, column)), widest)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
 
 
 def printable(text: str) -> str:

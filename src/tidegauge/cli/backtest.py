@@ -98,10 +98,7 @@ def _text(result: Backtest) -> str:
                 story.retold(one.incident),
             )
         )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows] + [
-        ""
-    ] * bool(rows)
+    lines = wording.aligned(rows) + [""] * bool(rows)
     total = (
         f"{wording.count(sum(bool(one.current) for one in replayed), 'incident')} would have opened"
     )

@@ -36,8 +36,7 @@ def listing(incidents: Sequence[Incident], verdicts: Mapping[int, str] | None = 
         )
         for i in incidents
     ]
-    widths = [min(max(map(len, column)), 40) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]
+    return wording.aligned(rows, widest=40)
 
 
 def account(incident: Incident, done: Sequence[Action], told: Sequence[Sent]) -> list[str]:

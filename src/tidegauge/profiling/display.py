@@ -81,7 +81,5 @@ def _differences(table: TableProfile) -> list[list[str]]:
 
 def _grid(screen: Screen, rows: list[list[str]]) -> None:
     rows = [[wording.printable(cell) for cell in row] for row in rows]
-    widths = [min(_WIDEST, max(map(len, cells))) for cells in zip(*rows, strict=True)]
-    for number, row in enumerate(rows):
-        text = "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
-        screen.write("  " + screen.paint(text.rstrip(), "" if number else "dim"))
+    for number, text in enumerate(wording.aligned(rows, _WIDEST)):
+        screen.write("  " + screen.paint(text, "" if number else "dim"))
