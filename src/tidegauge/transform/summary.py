@@ -131,7 +131,7 @@ class Summary:
         *,
         store: str | PathLike[str] | None = None,
         as_of: datetime | date | str | None = None,
-    ) -> Run:
+    ) -> "Run":  # noqa: UP037 - unquoted, `inspect.signature` would look for the name
         """Adds each column's outlier rate to its history under `name`, and judges it by that."""
         from tidegauge.api import check, store_location
 
