@@ -36,7 +36,7 @@ class Snowflake(Database):
         f"THEN {_EPOCH.format('TRY_CAST({0} AS TIMESTAMP_TZ)')} END",
         "TG_TIMESTAMP": "CAST({0} AS TIMESTAMP_NTZ)",
         "TG_INSTANT": "CAST({0} AS TIMESTAMP_TZ)",
-        # The remainder fits a signed 64-bit number, which ABS alone may not.
+        # BITAND fails on the emulator's hashes, which pass 63 bits. The low bits stay the same.
         "TG_HASH": f"MOD(ABS(HASH({{all}})), {2**62})",
         # REGEXP_LIKE would have to match the whole text.
         "TG_SEARCH": "(REGEXP_INSTR({all}) > 0)",
