@@ -159,10 +159,8 @@ class Examination:
         self, every: list[Finding], findings: list[Finding], may_query: bool
     ) -> list[Segment]:
         if measured := next(filter(None, map(self._measured_for, findings)), None):
-            own, others = (
-                [f for f in some if self._measured_for(f) is measured] for some in (findings, every)
-            )
-            return blame(measured, own, others, may_query)
+            own = [f for f in findings if self._measured_for(f) is measured]
+            return blame(measured, own, every, may_query)
         return []
 
     def _add_queries(self, result: TableResult) -> None:

@@ -336,7 +336,7 @@ def test_a_running_total_that_falls_back_is_a_fault():
 
 def test_a_respelled_value_that_comes_back_is_news_again():
     days = on(YESTERDAY) | on(YESTERDAY - 14 * DAY)
-    rows = damage(orders(), days, share=0.08, where=pl.col("platform") == "ios", platform="IOS")
+    rows = damage(orders(), days, share=0.08, where=IOS, platform="IOS")
     assert [str(f.segment) for f in check(rows).findings] == ["platform = IOS"]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tidegauge.checks.verdicts import Judge, Line
-from tidegauge.detector import SHAPES
+from tidegauge.detector.verdicts import DRIFT
 from tidegauge.measure.buckets import Mask
 from tidegauge.measure.metrics import DISTINCT, MAX, MIN, ROW_GROWTH, STDDEV, VALUE_SHARE
 from tidegauge.measure.traits import Traits
@@ -113,7 +113,7 @@ class _Column:
         moved: Mask = change >= np.where(emptied, 0.14, 0.005) * size
         # Rows come in groups, such as one customer's, which sway the mix of a small bucket.
         many = line.rows >= _UNSWAYED
-        moved &= many | (line.shape != SHAPES.index("drift"))
+        moved &= many | (line.shape != DRIFT)
         if line.monitor.metric is VALUE_SHARE or line.key.metric == "top_value_share":
             edge = np.where(line.values > line.expected, line.upper, line.lower)
             moved &= (change >= 1.5 * np.abs(edge - line.expected)) | many

@@ -36,10 +36,11 @@ def mark_new_and_vanished(judge: Judge, lines: list[Line]) -> None:
         if not (share == 0).any():
             continue
         known = int((share[:born] == 0).sum()) >= line.monitor.judging.min_history
-        if known and share[born] * rows[born] > SHARED_BY - 0.5:
+        enough = share * rows > SHARED_BY - 0.5
+        if known and enough[born]:
             steady = [old for old, s in pairs if np.nansum(s[:born]) >= _STEADY_SHARE * born]
             if _respells(line, steady):
-                for at in _comings(share, rows, line.monitor.judging.min_history):
+                for at in _comings(share, enough, line.monitor.judging.min_history):
                     _mark(line, filled[at], "new", 0)
             elif share[born] >= _least_new(judge, line, births, born, filled):
                 _mark(line, filled[born], "new", 0)
@@ -82,11 +83,11 @@ def _respells(new: Line, usual: list[Line]) -> bool:
     return any(map(str.isalpha, spelled)) and any(old.startswith(spelled) for old in known)
 
 
-def _comings(share: Floats, rows: Floats, absence: int) -> Ints:
+def _comings(share: Floats, enough: Mask, absence: int) -> Ints:
     """Where a value has enough rows after so many buckets with none."""
     present = np.flatnonzero(share > 0)
     comings = present[np.diff(present, prepend=-1) > absence]
-    return comings[share[comings] * rows[comings] > SHARED_BY - 0.5]
+    return comings[enough[comings]]
 
 
 def _least_new(judge: Judge, line: Line, births: Ints, born: int, filled: Ints) -> float:

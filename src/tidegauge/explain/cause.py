@@ -14,7 +14,15 @@ from tidegauge.measure.collect import is_value
 from tidegauge.measure.labels import count_labels
 from tidegauge.measure.measured import Measured
 from tidegauge.measure.memory import ROWS
-from tidegauge.measure.metrics import COUNT, CUSTOM, LOGARITHM, RATE, ROW_COUNT, VALUE_SHARE
+from tidegauge.measure.metrics import (
+    COUNT,
+    CUSTOM,
+    DUPLICATE_ROWS,
+    LOGARITHM,
+    RATE,
+    ROW_COUNT,
+    VALUE_SHARE,
+)
 from tidegauge.measure.rows import inputs_of
 from tidegauge.measure.watch import Monitor
 from tidegauge.results import Finding, Segment, SeriesKey
@@ -24,7 +32,7 @@ _EXPLAINS, _BEYOND_SHARE = 0.6, 0.3
 """A cause holds this much of the excess, and this much more than its share of the rows."""
 _BEYOND_CHANCE = 3.8
 """In deviations of the share that a segment would hold of as many rows picked at random."""
-_COPIES, _WHOLE_LOAD = SeriesKey(None, "duplicate_rate"), 0.9
+_COPIES, _WHOLE_LOAD = SeriesKey(None, DUPLICATE_ROWS.name), 0.9
 _MOST_SPLITS = 48
 """Or each incident of a very wide table would read all of it again."""
 _OTHERS = Segment("", None)
@@ -39,9 +47,9 @@ class _Part:
 
 
 def blame(
-    measured: Measured, findings: list[Finding], others: list[Finding], may_query: bool
+    measured: Measured, findings: list[Finding], every: list[Finding], may_query: bool
 ) -> list[Segment]:
-    """The likeliest cause first. `findings` are one incident's and `others` all, in this watch."""
+    """The likeliest first. `findings` are one incident's in this watch, `every` the table's."""
     if any(f.series_key == _COPIES and (f.observed or 0) >= _WHOLE_LOAD for f in findings):
         return []
     for finding in findings:
@@ -58,7 +66,9 @@ def blame(
             return _best(_lost_or_gained(measured, at, finding.expected), finding.rows)
         if (per_row := _per_row(measured, finding)) is not None:
             # A column that is broken itself cannot tell which rows are.
-            broken = findings + [f for f in others if f.start == finding.start]
+            broken = findings + [
+                f for f in every if f.start == finding.start and f.watch == finding.watch
+            ]
             spoiled = {f.column for f in broken if f.segment is None or _was_rewritten(measured, f)}
             hit = max(f.rows or 0 for f in findings if f.column == finding.column)
             return _best(_excess(measured, at, per_row, spoiled), hit) if may_query else []
