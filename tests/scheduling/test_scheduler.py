@@ -103,6 +103,12 @@ def test_tables_run_when_due_and_together(world):
     assert all(table.last_run for table in status.tables)
 
 
+def test_the_status_does_not_lag_behind_a_round(world):
+    configure(tables={"orders": {"schedule": "1h"}})
+    world.scheduler.tick()
+    assert [(t.name, t.running) for t in world.scheduler.status().tables] == [("orders", False)]
+
+
 def test_a_pattern_finds_new_tables_and_the_unscheduled_stay_out(world):
     configure(tables={"orders": {}, "raw_*": {"schedule": "1h"}})
     assert world.later() == [{"raw_a", "raw_b"}]

@@ -92,6 +92,7 @@ class Scheduler:
 
     def status(self) -> Status:
         with self._lock:
+            self._collect(self._clock())  # Else it lags the store by up to a tick.
             running = self._running()
             tables = [
                 TableStatus(t.name, s.text, s.zone, self._next[s], t.last_run, s in running)
