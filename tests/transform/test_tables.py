@@ -90,6 +90,15 @@ def test_wide_and_nested_values_are_kept_or_refused(capsys):
     assert '"b" nests bytes' in capsys.readouterr().err
 
 
+def test_parquet_times_past_the_calendar_are_kept_or_refused(capsys):
+    duckdb.sql("SELECT 1 amount, '10000-01-01'::DATE d, '23:00'::TIME t").to_parquet("in.parquet")
+    assert run("in.parquet --output out.xlsx") == 0
+    assert b"+10000-01-01" in zipfile.ZipFile("out.xlsx").read("xl/worksheets/sheet1.xml")
+    duckdb.sql("SELECT 1 amount, '24:00'::TIME closes").to_parquet("in.parquet")
+    assert run("in.parquet --output out.parquet") == 2
+    assert '"closes" holds the time 24:00' in capsys.readouterr().err
+
+
 def test_a_nested_whole_number_is_not_rounded():
     wide = 2**70 + 1
     record = {"amount": 1, 'a"b': {"id": wide, "x": 0.5, "all": [{"n": wide}]}, "c": [0.25]}
@@ -339,10 +348,12 @@ def test_a_duckdb_table_keeps_its_types_and_its_endless_dates():
         connection.execute(
             "CREATE TABLE odd AS SELECT 1::UTINYINT amount, uuid() u, '[1.10]'::JSON j, "
             "'b'::ENUM('a', 'b') e, {'n': 'nan'::FLOAT, 't': ['a, b', 'NULL', NULL]} s, "
-            "INTERVAL 1 MONTH i, 'infinity'::DATE until"
+            "INTERVAL 1 MONTH i, 'infinity'::DATE until, '24:00'::TIME closes, "
+            f"'10000-01-01'::DATE far, {2**127 - 1}::HUGEINT h"
         )
     assert run("shop.duckdb --table odd --action cap --output odd.csv") == 0
-    assert Path("odd.csv").read_text().endswith(",1 month,infinity\n")
+    ending = f",1 month,infinity,24:00:00,10000-01-01,{2**127 - 1}\n"
+    assert Path("odd.csv").read_text().endswith(ending)
     assert run("shop.duckdb --table odd --action cap --output shop.duckdb --output-table kept") == 0
     assert contents("kept") == contents("odd")
 
@@ -363,6 +374,7 @@ def test_postgres_tables():
                 "CREATE TYPE mood AS ENUM ('fine');"
                 "CREATE TABLE odd AS SELECT 1 a, n, '[1.10]'::jsonb j, 'null'::jsonb k, "
                 "'fine'::mood m, gen_random_uuid() u, ARRAY['a,b'] l, 'infinity'::date d, "
+                "'24:00'::time(3) closes, '0044-03-15 BC'::timestamp ides, "
                 "'1 mon'::interval i, '10:00+02'::timetz z FROM unnest(ARRAY[1e25, 1 / 3.0]) n"
             )
             clean_table(url, "a", table="odd", output=url, output_table="kept", action="cap")

@@ -18,7 +18,7 @@ from tidegauge.files.cells import Dialect
 from tidegauge.files.columns import Loaded, matches
 from tidegauge.files.parts import Part
 from tidegauge.files.reader import Reader
-from tidegauge.files.workspace import Workspace, literal
+from tidegauge.files.workspace import Workspace, literal, quoted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -52,6 +52,17 @@ class Scan:
         loaded = self._reader.load(columns)
         self.bad_values |= loaded.bad_values
         return self._frame(loaded)
+
+    def with_end_of_day(self) -> list[str]:
+        """The Parquet columns that hold the time 24:00, which polars reads as null."""
+        import polars as pl
+
+        times = [name for name, kind in self.cells.collect_schema().items() if kind == pl.Time]
+        if not times or self.format != "parquet":
+            return []
+        with self._reader.workspace.connect() as connection:
+            rows = connection.sql(self._reader.load().select)
+            return [n for n in times if rows.filter(f"{quoted(n)} = '24:00'").limit(1).fetchall()]
 
     @property
     def dialect(self) -> Dialect:

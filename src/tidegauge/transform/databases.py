@@ -59,7 +59,7 @@ def read_table(
         columns = [column for column in table.columns if len(column.path) == 1]
         stays, exact = engine.dialect == bound_for, _EXACT.get(engine.dialect)
         fields = {c: exact(c, stays) if exact else c.sql for c in columns}
-        fields |= {c: exp.cast(c.sql, "TEXT") for c in _endless(engine, table.sql, columns)}
+        fields |= {c: exp.cast(c.sql, "TEXT") for c in _out_of_range(engine, table.sql, columns)}
         query = exp.select(*(f.as_(c.name, quoted=True) for c, f in fields.items())).from_(
             table.sql
         )
@@ -70,13 +70,23 @@ def read_table(
     return {c.name: c.type for c in columns if stays and not _NO_WAY_BACK.search(c.type)}
 
 
-def _endless(engine: Engine, table: exp.Table, columns: list[Column]) -> Iterable[Column]:
-    """The time columns that hold `infinity`, which neither Python nor polars has."""
-    times = [column for column in columns if column.family in TIMES]
-    if not times or engine.dialect not in ("duckdb", "postgres"):
+def _out_of_range(engine: Engine, table: exp.Table, columns: list[Column]) -> Iterable[Column]:
+    """The columns that hold a value which Python or polars does not have."""
+    tests = {column: test for column in columns if (test := _range_test(column))}
+    if not tests or engine.dialect not in ("duckdb", "postgres"):
         return []
-    tests = (template("TG_COUNT_IF(NOT ISFINITE(:time))", time=column.sql) for column in times)
-    return compress(times, engine.query(exp.select(*tests).from_(table))[0])
+    counts = (template(f"TG_COUNT_IF({test})", x=column.sql) for column, test in tests.items())
+    return compress(tests, engine.query(exp.select(*counts).from_(table))[0])
+
+
+def _range_test(column: Column) -> str | None:
+    if column.family in TIMES:
+        return "NOT ISFINITE(:x) OR EXTRACT(YEAR FROM :x) NOT BETWEEN 1 AND 9999"
+    if re.fullmatch(r"TIME|time(\(\d\))? without time zone", column.type):
+        return ":x = '24:00:00'"
+    if column.type in ("HUGEINT", "UHUGEINT"):
+        return "LENGTH(LTRIM(CAST(:x AS TEXT), '-')) > 38"
+    return None
 
 
 def _copy(engine: Engine, query: exp.Expr, columns: list[Column], spool: Spool) -> None:

@@ -166,7 +166,14 @@ def _write_workbook(rows: Spool, path: Path) -> None:
 def _sheet_rows(rows: Spool) -> Iterator[tuple[Any, ...]]:
     yield tuple(rows.schema)
     for batch in rows.batches():
-        yield from pl.DataFrame({column.name: _flat(column) for column in batch}).iter_rows()
+        yield from pl.DataFrame({c.name: _within_calendar(_flat(c)) for c in batch}).iter_rows()
+
+
+def _within_calendar(column: pl.Series) -> pl.Series:
+    """Years that Python does not have become text."""
+    if column.dtype in (pl.Date, pl.Datetime) and not column.dt.year().is_between(1, 9999).all():
+        return column.dt.to_string()
+    return column
 
 
 def _write_cell(sheet: Any, row: int, place: int, value: Any, styles: dict[type, Any]) -> None:

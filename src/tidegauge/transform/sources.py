@@ -72,6 +72,10 @@ def open_rows(
         raise TidegaugeError(f"{target} is not a database, so it has no table to choose.")
     with files.scan(target, options) as scan:
         names, size = scan.cells.collect_schema().names(), spool.rows_in_memory
+        if lost := scan.with_end_of_day():
+            raise TidegaugeError(
+                f'Column "{lost[0]}" holds the time 24:00, which would be lost. Export it as text.'
+            )
 
         def values(columns: list[str], keys: list[str]) -> Iterator[pl.DataFrame]:
             if scan.format != "parquet":
