@@ -79,7 +79,7 @@ class Examination:
     def _judge(self, table: Table, result: TableResult) -> Outcome:
         plan = self._plan(table, result)
         scopes, memory = plan.scopes, self.memory
-        plan.validate()
+        plan.validate(one_source=self.config.has_one_source)
         # Rules come only from settings, so a table with none is spared their imports.
         if may_have_rules := bool(self.job.settings.model_fields_set):
             from tidegauge.checks.rules import check_rules, plan_rules

@@ -43,6 +43,7 @@ def test_check_prints_json_alone_and_exits_with_one(cli, file):
         (["missing.csv"], "missing.csv"),
         (["orders.parquet", "--time", "tss"], 'Did you mean "ts"'),
         (["orders.parquet", "--time", "amount"], "holds no dates"),
+        (["orders.parquet", "--text-columns", "zip"], 'no column "zip"'),
         (["orders.parquet", "--as-of", "yesterday"], "not a date"),
         (["orders.parquet", "--every", "7m"], "not a bucket size"),
         (["orders.parquet", "--timezone", "Berlin"], "time zone"),
@@ -59,6 +60,15 @@ def test_bad_input_is_one_message_and_exit_two(cli, file, arguments, words):
     done = cli("check", *arguments)
     assert (done.code, done.out) == (2, "")
     assert words in done.err and done.err.count("\n") == 1
+
+
+def test_a_text_column_may_be_of_some_tables_only_but_not_misspelt(cli):
+    Path("shop").mkdir()
+    Path("shop/people.csv").write_text("id,postcode\n1,10115\n")
+    Path("shop/goods.csv").write_text("id,price\n1,2\n")
+    assert cli("check", "shop", "--text-columns", "Postcode").code == 0
+    done = cli("check", "shop", "--text-columns", "postcod", "--store", "another")
+    assert done.code == 2 and 'Did you mean "postcode"' in done.out
 
 
 def test_the_python_api_prints_and_stores_nothing_for_a_frame(capsys):

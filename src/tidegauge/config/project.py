@@ -59,6 +59,10 @@ class Config(TableSettings, AlertSettings):
         return self._folder
 
     @property
+    def has_one_source(self) -> bool:
+        return len(self.sources) + bool(self.source) <= 1
+
+    @property
     def overrides(self) -> TableSettings | None:
         """Flags or Python arguments, which win over every table's own settings."""
         return self._overrides

@@ -35,7 +35,7 @@ class Plan:
     """The file and line of a setting."""
     unevaluated: list[Evaluation] = field(default_factory=list)
 
-    def validate(self) -> None:
+    def validate(self, *, one_source: bool) -> None:
         """Refuses wrong names before any scan. A column that was there before is merely gone."""
         settings, table = self.scopes.settings, self.scopes.table
         if len(table.columns) > MOST_COLUMNS:
@@ -49,13 +49,15 @@ class Plan:
         for name in settings.columns:
             if not self.is_gone(name):
                 self.demand("columns", name, name=name)
-        names = [column.name.casefold() for column in table.columns]
+        # A default may name a column that this table lacks, but a slip would leak or retype it.
         for name in settings.private:
-            # A default may name a column that this table lacks, but a slip would leak it.
-            if not any(is_among(c, [name]) for c in table.columns) and get_close_matches(
-                name.casefold(), names, cutoff=0.8
-            ):
+            if self._lacks(name) and _resembles(name, table.columns):
                 self.demand("private", name=name)
+        for name in settings.file.text_columns:
+            if "*" not in name and self._lacks(name) and not self.is_gone(name):
+                typed = [column for column in table.columns if column.family != Family.TEXT]
+                if _resembles(name, typed) or (one_source and len(self.scopes.engine.tables()) < 2):
+                    self.demand("file", "text_columns", name=name)
         for entry in (settings, *settings.checks):
             named: list[tuple[tuple[str, ...], str]] = [
                 (("columns", name, metric), metric)
@@ -160,11 +162,7 @@ class Plan:
         wanted = default if entry.include_columns is None else entry.include_columns
         columns = self.scopes.table.columns
         for name in wanted:
-            if (
-                "*" not in name
-                and not is_regex(name)
-                and not any(is_among(c, [name]) for c in columns)
-            ):
+            if "*" not in name and not is_regex(name) and self._lacks(name):
                 hint = suggest(name, (column.name for column in columns))
                 self._skip(
                     name, "null_rate", NoSuchColumnError(f'There is no column "{name}". {hint}')
@@ -208,6 +206,9 @@ class Plan:
         status = "skipped" if known else "error"
         self.unevaluated.append(Evaluation("column", column, metric, status, str(error)))  # type: ignore[arg-type]
 
+    def _lacks(self, pattern: str) -> bool:
+        return not any(is_among(column, [pattern]) for column in self.scopes.table.columns)
+
     def is_gone(self, name: str) -> bool:
         state = self.scopes.memory.state
         before = {known.casefold() for known in (state.baseline or {}) | (state.columns or {})}
@@ -227,6 +228,11 @@ class Plan:
 
 class _NoValuesError(TidegaugeError):
     pass
+
+
+def _resembles(name: str, columns: list[Column]) -> bool:
+    names = [column.name.casefold() for column in columns]
+    return bool(get_close_matches(name.casefold(), names, cutoff=0.8))
 
 
 def _judging(*layers: Judging) -> Judging:

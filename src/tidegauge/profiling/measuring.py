@@ -38,13 +38,13 @@ def scopes_of(job: Job, config: Config) -> Scopes:
         raise TidegaugeError(job.error or f"{job.name} cannot be reached.")
     table = job.engine.describe(job.relation, job.settings.file)
     scopes = Scopes(job.engine, table, job.settings, Memory(""), time())
-    used = {key: getattr(job.settings, key) for key in ("time", "where", "private")}
+    used = {key: getattr(job.settings, key) for key in ("time", "where", "private", "file")}
     used["columns"] = {
         name: ColumnSettings() for name, c in job.settings.columns.items() if c.private
     }
     locate = partial(locate_setting, config, [job.name])
     plan = Plan(replace(scopes, settings=TableSettings.model_construct(**used)), locate)
-    plan.validate()
+    plan.validate(one_source=config.has_one_source)
     refuse_wrong_names(plan)
     return scopes
 
