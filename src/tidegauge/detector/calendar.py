@@ -138,13 +138,16 @@ class Calendar:
             return np.asarray(np.round(days / _DAYS_IN_MONTH), np.intp)
         return np.asarray((self.seconds - self.seconds[0] + self.step // 2) // self.step)
 
-    def back(self, stride: int, times: int = 1, *, first: int = 1) -> Indices:
-        """The columns 1, 2, … `times` strides before each bucket; -1 where there is none."""
-        key = stride, times, first
-        if key not in self._columns:
-            strides = np.arange(first, first + times)[:, None]
-            self._columns[key] = self.find(self.position - stride * strides)
-        return self._columns[key]
+    def back(self, stride: int, times: int = 1, *, first: int = 1) -> list[int | Indices]:
+        """1, 2, … `times` strides before each bucket, for `pick`."""
+        return [self._back(stride * n) for n in range(first, first + times)]
+
+    def _back(self, steps: int) -> int | Indices:
+        if self._is_even:
+            return steps
+        if steps not in self._columns:
+            self._columns[steps] = self.find(self.position - steps)
+        return self._columns[steps]
 
     def find(self, positions: Indices) -> Indices:
         if self._is_even:
@@ -168,7 +171,7 @@ class Calendar:
         return np.maximum.accumulate(self.position)
 
     @cached_property
-    def _columns(self) -> dict[tuple[int, int, int], Indices]:
+    def _columns(self) -> dict[int, Indices]:
         return {}
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from tidegauge.detector.verdicts import Floats, Indices, Mask
 
 _LARGEST_NETWORK = 15
+Places = Sequence[int | Indices] | Indices
 
 
 def lagged[Array: NDArray[Any]](values: Array, steps: int, fill: Floats | float = np.nan) -> Array:
@@ -20,15 +21,23 @@ def lagged[Array: NDArray[Any]](values: Array, steps: int, fill: Floats | float 
     return moved
 
 
-def pick(values: Floats, columns: Indices) -> list[Floats]:
-    """The values at each row of `columns`, where -1 stands for none."""
-    padded = np.concatenate([values, np.full((len(values), 1), np.nan, values.dtype)], axis=1)
-    return [padded.take(row, axis=1, mode="wrap") for row in columns]
+def pick(values: Floats, places: Places) -> list[Floats]:
+    """A place is a column for each bucket, with -1 for none, or one number of steps back."""
+    length = values.shape[1]
+    margin = min(max([1, *(abs(place) for place in places if isinstance(place, int))]), length)
+    padded = np.full((len(values), length + 2 * margin), np.nan, values.dtype)
+    padded[:, margin:-margin] = values
+    return [
+        np.ascontiguousarray(padded[:, margin - max(-margin, min(place, margin)) :][:, :length])
+        if isinstance(place, int)
+        else padded.take(place + margin, axis=1)
+        for place in places
+    ]
 
 
-def rank_earlier(values: Floats, columns: Indices) -> Ranked:
+def rank_earlier(values: Floats, places: Places) -> Ranked:
     """Single precision halves the time, and is enough for seasons and errors."""
-    return Ranked(pick(values.astype(np.float32), columns))
+    return Ranked(pick(values.astype(np.float32), places))
 
 
 def latest(mask: Mask) -> Indices:
