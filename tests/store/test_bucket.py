@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.store import clouds
-from tests.store.helpers import at_once, broken, contents, kill_while_locked, sql
+from tests.store.helpers import at_once, broken, contents, kill_while_locked, python, sql
 from tidegauge.store import Store, StoreError, bucket, lease
 from tidegauge.store.objects import CloudObject, ConflictError, object_at
 
@@ -86,6 +86,17 @@ def test_a_mistyped_bucket_is_named(cli, gs):
     assert "there is no bucket stors" in cli("check", "t.csv", "--store", "gs://stors/a").err
     assert cli("check", "t.csv").code == 0
     assert "no bucket stors" in cli("send-report", "gs://stors/a").err
+
+
+@pytest.mark.parametrize("cloud", ["s3", "gs", "az"])
+def test_a_program_that_used_a_bucket_ends_quietly(cloud, request):
+    url = request.getfixturevalue(cloud)
+    object_at(f"{url}/t.csv").write(b"a\n1\n", None)
+    Path("t.csv").write_text("a\n1\n")
+    # gcsfs's reader would ask Google about the bucket.
+    target = "t.csv" if cloud == "gs" else f"{url}/t.csv"
+    code = f"import tidegauge; print(tidegauge.check({target!r}, store={url!r}).exit_code())"
+    assert python(code).communicate(timeout=300)[0] == "0\n"
 
 
 def test_a_write_needs_the_current_version(url):

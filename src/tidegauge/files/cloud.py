@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from tidegauge.errors import TidegaugeError, import_extra, keep_secret
+from tidegauge.filesystems import closed_at_exit
 
 _DRIVERS = {
     **dict.fromkeys(("s3", "s3a"), ("s3fs", "s3")),
@@ -39,6 +40,7 @@ def listing(url: str, options: dict[str, Any]) -> tuple[Any, str, dict[str, str]
     with explained(url):
         # A cached listing would hide new files from a long-running process.
         filesystem, path = fsspec.core.url_to_fs(url, skip_instance_cache=True, **options)
+        closed_at_exit(filesystem)
         found = filesystem.glob(path, detail=True) if "*" in path else {}
         # On one file, adlfs's `find` gives no details.
         if not found and filesystem.isfile(path):

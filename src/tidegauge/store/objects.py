@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 from uuid import uuid4
 
 from tidegauge.errors import import_extra
+from tidegauge.filesystems import closed_at_exit
 
 
 class ConflictError(Exception):
@@ -139,4 +140,5 @@ def object_at(url: str, **options: Any) -> CloudObject:
         defaults["token"] = "anon"  # As Google's client does, so that no emulator gets a login.
     # Azure's `container@account` names the account, which is now among the options.
     bucket, _, key = path.partition("/")
-    return kind(driver(**defaults | options), f"{bucket.partition('@')[0]}/{key}")
+    filesystem = closed_at_exit(driver(**defaults | options))
+    return kind(filesystem, f"{bucket.partition('@')[0]}/{key}")
