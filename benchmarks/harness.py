@@ -59,6 +59,10 @@ def timed(command, *, repeat=3, before=None, cwd=None, statuses=(0, 1), cap=None
         if done.returncode not in statuses or "Traceback" in printed:
             raise SystemExit(f"{command} failed:\n{printed[-2000:]}")
         timings.append(Timing(*map(float, done.stdout.split())))
+    return fastest(timings)
+
+
+def fastest(timings):
     return min(timings, key=lambda timing: timing.seconds)
 
 

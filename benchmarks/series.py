@@ -64,7 +64,7 @@ def ours(series, length, unit, method):
         options["window"] = 100  # as detectkit's
     detect(frame.head(50), **options)
     seconds = []
-    for _ in range(1 if len(frame) > 500_000 else 3):
+    for _ in range(3):
         started = time.process_time()
         detect(frame, **options)
         seconds.append(time.process_time() - started)
