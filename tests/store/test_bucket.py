@@ -88,13 +88,11 @@ def test_a_mistyped_bucket_is_named(cli, gs):
     assert "no bucket stors" in cli("send-report", "gs://stors/a").err
 
 
-@pytest.mark.parametrize("cloud", ["s3", "gs", "az"])
-def test_a_program_that_used_a_bucket_ends_quietly(cloud, request):
-    url = request.getfixturevalue(cloud)
+def test_a_program_that_used_a_bucket_ends_quietly(url):
     object_at(f"{url}/t.csv").write(b"a\n1\n", None)
     Path("t.csv").write_text("a\n1\n")
     # gcsfs's reader would ask Google about the bucket.
-    target = "t.csv" if cloud == "gs" else f"{url}/t.csv"
+    target = "t.csv" if url.startswith("gs:") else f"{url}/t.csv"
     code = f"import tidegauge; print(tidegauge.check({target!r}, store={url!r}).exit_code())"
     assert python(code).communicate(timeout=300)[0] == "0\n"
 

@@ -15,22 +15,21 @@ Places = Sequence[int | Indices] | Indices
 
 
 def lagged[Array: NDArray[Any]](values: Array, steps: int, fill: Floats | float = np.nan) -> Array:
+    """Negative steps look ahead."""
     moved: Array = np.empty_like(values)
-    moved[:, :steps] = fill
-    moved[:, steps:] = values[:, : max(values.shape[1] - steps, 0)]
+    if steps < 0:
+        moved[:, steps:], moved[:, :steps] = fill, values[:, -steps:]
+    else:
+        moved[:, :steps] = fill
+        moved[:, steps:] = values[:, : max(values.shape[1] - steps, 0)]
     return moved
 
 
 def pick(values: Floats, places: Places) -> list[Floats]:
     """A place is a column for each bucket, with -1 for none, or one number of steps back."""
-    length = values.shape[1]
-    margin = min(max([1, *(abs(place) for place in places if isinstance(place, int))]), length)
-    padded = np.full((len(values), length + 2 * margin), np.nan, values.dtype)
-    padded[:, margin:-margin] = values
+    padded = np.concatenate([values, np.full((len(values), 1), np.nan, values.dtype)], axis=1)
     return [
-        np.ascontiguousarray(padded[:, margin - max(-margin, min(place, margin)) :][:, :length])
-        if isinstance(place, int)
-        else padded.take(place + margin, axis=1)
+        lagged(values, place) if isinstance(place, int) else padded.take(place, axis=1, mode="wrap")
         for place in places
     ]
 
